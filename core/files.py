@@ -1,0 +1,78 @@
+"""Safe writes, and the version stamp that every stored dataset, model and run carries."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from oddspike import __version__
+from oddspike.errors import OddspikeError
+
+FORMAT_VERSIONS = {"dataset": 1, "model": 1, "run": 1}
+
+
+def refuse_existing(path: Path, force: bool) -> None:
+    """Stop before any work is done if the result would replace another."""
+    if path.exists() and not force and (not path.is_dir() or any(path.iterdir())):
+        raise OddspikeError(f"{path} already exists. Choose another name, or add --force.")
+
+
+@contextmanager
+def atomic(path: Path, force: bool = True) -> Iterator[Path]:
+    """Yield a path at which to make a file or folder, which then becomes ``path`` in one move.
+
+    The draft has the same name, inside a hidden folder beside ``path``. If the block fails,
+    ``path`` is untouched.
+    """
+    refuse_existing(path, force)
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".draft-", dir=path.parent))
+    draft, old = scratch / path.name, scratch / f"{path.name}.old"
+    try:
+        yield draft
+        refuse_existing(path, force)
+        if path.exists() and path.is_dir() != draft.is_dir():
+            kind = "folder" if path.is_dir() else "file"
+            raise OddspikeError(f"{path} is a {kind}. Choose another name.")
+        if path.is_dir():
+            path.rename(old)
+        draft.replace(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write strict JSON atomically."""
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def stamp(kind: str) -> dict[str, Any]:
+    """The keys with which the JSON file of a stored dataset, model or run begins."""
+    return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "oddspike": __version__}
+
+
+def read_stamped(path: Path, kind: str) -> dict[str, Any]:
+    """Read a JSON file that begins with ``stamp(kind)``."""
+    if not path.is_file():
+        raise OddspikeError(f"{path.parent} is not an oddspike {kind}: it has no {path.name}.")
+    try:
+        content = json.loads(path.read_bytes())
+        found, version = content["kind"], int(content["format_version"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise OddspikeError(f"{path} is damaged ({error}). Restore it or make it again.") from error
+    if found != kind:
+        raise OddspikeError(f"{path} describes a {found}, but a {kind} is needed here.")
+    if version > FORMAT_VERSIONS[kind]:
+        raise OddspikeError(
+            f"{path} has {kind} format {version}, but oddspike {__version__} reads up to "
+            f"{FORMAT_VERSIONS[kind]}. Upgrade oddspike."
+        )
+    return content

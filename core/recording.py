@@ -1,0 +1,90 @@
+"""Events, recordings and their truth."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+EVENT_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
+"""tonic's layout: origin top-left, ``t`` in µs, ``p`` 1 for brighter and 0 for darker."""
+
+WINDOW_US = 50_000
+"""Every detector gives one score for each window of this length."""
+
+NOISE_ID = -1
+"""The object id of an event that the sensor made by itself."""
+
+SensorSize = tuple[int, int, int]
+"""Width, height and 2 polarities, as in tonic."""
+
+
+def make_events(x: ArrayLike, y: ArrayLike, t_us: ArrayLike, p: ArrayLike) -> np.ndarray:
+    """Pack columns that are known to be valid into an event array."""
+    events = np.empty(np.size(t_us), EVENT_DTYPE)
+    events["x"], events["y"], events["t"], events["p"] = x, y, t_us, p
+    return events
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An anomalous stretch, counted from the recording's start; the end is exclusive."""
+
+    start_us: int
+    end_us: int
+    kind: str
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What is known to have happened in a recording."""
+
+    intervals: tuple[Interval, ...] = ()
+    object_ids: np.ndarray | None = None
+    """For each event, the id of the object that caused it, 0 for the backdrop, or NOISE_ID."""
+    anomalous: np.ndarray | None = None
+    """For each event, whether an agent caused it while behaving anomalously."""
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Masks, frames, boxes, tracks, depth and classes, where the simulator was asked for them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Events in time order, all inside the sensor, on their file's own clock."""
+
+    events: np.ndarray
+    sensor_size: SensorSize
+    stated_start_us: int | None = None
+    stated_end_us: int | None = None
+    truth: Truth | None = None
+    name: str = ""
+
+    @property
+    def start_us(self) -> int:
+        """The stated start, or else the time of the first event."""
+        if self.stated_start_us is not None:
+            return self.stated_start_us
+        return int(self.events["t"][0]) if len(self.events) else 0
+
+    @property
+    def end_us(self) -> int:
+        """The stated end, or else just after the last event. It is exclusive."""
+        if self.stated_end_us is not None:
+            return self.stated_end_us
+        return int(self.events["t"][-1]) + 1 if len(self.events) else self.start_us
+
+    @property
+    def duration_us(self) -> int:
+        return self.end_us - self.start_us
+
+    @property
+    def n_windows(self) -> int:
+        """The number of windows, of which the last may be partial."""
+        return -(-self.duration_us // WINDOW_US)
+
+    def __repr__(self) -> str:
+        width, height, _ = self.sensor_size
+        return (
+            f"Recording({self.name!r}, {width}×{height}, {len(self.events):,} events, "
+            f"{self.duration_us / 1e6:.2f} s)"
+        )
