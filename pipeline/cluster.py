@@ -1,0 +1,167 @@
+"""Running independent jobs on Dask: a local cluster that starts by itself, or the user's own."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import Any
+
+from oddspike.errors import OddspikeError, OddspikeWarning, notify
+
+CONNECT_TIMEOUT_S = 10
+WORKER_TIMEOUT_S = 60
+_LOCAL_CONFIG = {
+    # Dask's setting makes malloc return every large array to the system, which slows training.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
+
+
+def available_cores() -> int:
+    """The cores that this process may use, within any limit of its container."""
+    from dask.system import CPU_COUNT
+
+    return CPU_COUNT
+
+
+def run_jobs(
+    function: Callable[..., Any],
+    jobs: Sequence[tuple[Any, ...]],
+    workers: int | None = None,
+    scheduler: str | None = None,
+    keep_going: bool = False,
+) -> Iterator[tuple[int, Any]]:
+    """Call ``function(*job)`` for each job; yield its index and its result as it finishes.
+
+    With one worker and no scheduler, the jobs run in this process. A job that fails raises its
+    error, or, with ``keep_going``, yields it. A job whose worker dies is run again on another.
+    """
+    if workers is not None and workers < 1:
+        raise OddspikeError(f"the number of workers must be at least 1, not {workers}.")
+    if not jobs:
+        return
+    n_workers = min(workers or available_cores(), len(jobs))
+    with ExitStack() as stack:
+        if scheduler is None and n_workers == 1:
+            outcomes: Any = ((i, _attempt(function, job)) for i, job in enumerate(jobs))
+        else:
+            client = stack.enter_context(_remote(scheduler) if scheduler else _local(n_workers))
+            outcomes = _gather(client, function, jobs)
+        for index, (result, notes) in outcomes:
+            for note in notes:
+                notify(note)
+            if isinstance(result, Exception) and not keep_going:
+                raise result
+            yield index, result
+
+
+def _attempt(function: Callable[..., Any], job: tuple[Any, ...]) -> tuple[Any, list[str]]:
+    """A job's result or error, and its notes, which would be lost in a worker's log."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", OddspikeWarning)
+        try:
+            result = function(*job)
+        except Exception as error:
+            result = error
+    return result, [str(note.message) for note in caught if note.category is OddspikeWarning]
+
+
+def _gather(
+    client: Any, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]
+) -> Iterator[tuple[int, tuple[Any, list[str]]]]:
+    from distributed import KilledWorker, as_completed
+
+    futures = {
+        client.submit(_Job(function, job), pure=False, priority=-index): index
+        for index, job in enumerate(jobs)
+    }
+    for future in as_completed(futures):
+        if future.cancelled():
+            raise OddspikeError("the Dask scheduler went away. Run the command again to resume.")
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            cause = "every worker that took this job died, perhaps for lack of memory."
+            outcome = OddspikeError(f"{cause} Use fewer workers."), []
+        # Dask would run a finished job again if the worker that holds its result died.
+        future.release()
+        yield futures[future], outcome
+
+
+class _Job:
+    """Keeps arguments from Dask, which takes a tuple that begins with a function for a task."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __call__(self) -> tuple[Any, list[str]]:
+        return _attempt(self._function, self._arguments)
+
+
+@contextmanager
+def _local(n_workers: int) -> Iterator[Any]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    with (
+        _plain_children(),
+        dask.config.set(_LOCAL_CONFIG),
+        LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            # Without an address, the scheduler's web server takes port 8787 even when it is off.
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            dashboard_address=None,
+            memory_limit=0,
+            silence_logs=logging.CRITICAL + 1,
+            env={"ODDSPIKE_PROGRESS": "0"},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _plain_children() -> Iterator[None]:
+    """Start workers without the user's script, and undo Dask's changes to our environment.
+
+    A spawned process first runs its parent's main module, which would start a cluster of its own
+    unless the script guards against that.
+    """
+    main, environment = sys.modules["__main__"], dict(os.environ)
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        for name in set(os.environ) - set(environment):
+            del os.environ[name]
+        os.environ.update(environment)
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OddspikeError(
+            f"no Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`, "
+            "or leave out --scheduler."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_TIMEOUT_S)
+        except TimeoutError as error:
+            raise OddspikeError(
+                f"the Dask scheduler at {address} has no worker. "
+                f"Start one with `dask worker {address} --nthreads 1`."
+            ) from error
+        yield client
