@@ -9,6 +9,7 @@ MODELS = {
     "snn": "spiking.default:DefaultSnn",
     "snn-predictive": "spiking.predictive:PredictiveSnn",
     "snn-supervised": "spiking.supervised:SupervisedSnn",
+    "event-rate": "event_rate:EventRate",
 }
 
 
