@@ -1,0 +1,1 @@
+"""The spiking detectors: one encoding and one set of layers, with three ways of scoring."""
