@@ -80,7 +80,7 @@ def _gather(
         client.submit(_Job(function, job), pure=False, priority=-index): index
         for index, job in enumerate(jobs)
     }
-    for future in as_completed(futures):
+    for future in as_completed(futures, loop=client.loop):
         if future.cancelled():
             raise OddspikeError("the Dask scheduler went away. Run the command again to resume.")
         try:
