@@ -75,3 +75,13 @@ class Network:
     """The layers whose spikes leave the chip."""
     graded_input: bool = False
     """Whether input spikes carry integer values. All other spikes are binary."""
+
+    def __repr__(self) -> str:
+        lines = [f"Network(input {self.input_shape}, outputs {', '.join(self.outputs)})"]
+        for layer in self.layers:
+            sources = ", ".join(
+                f"{type(p).__name__} from {p.source}" + (f" delayed {p.delay}" if p.delay else "")
+                for p in layer.projections
+            )
+            lines.append(f"  {layer.name} {layer.shape}: {sources}")
+        return "\n".join(lines)

@@ -69,3 +69,10 @@ class OpCounts:
             "host_ops_per_50ms": sum(layer.ops for layer in layers if layer.on_host),
             "layers": [{**asdict(layer), "ops": layer.ops} for layer in layers],
         }
+
+    def __repr__(self) -> str:
+        lines = [f"OpCounts for each 50 ms, over {self.n_windows:,} windows"]
+        for layer in self.per_window():
+            place = "host" if layer.on_host else "network"
+            lines.append(f"  {layer.name:<20} {place:<8} {layer.ops:>14,.0f}")
+        return "\n".join(lines)

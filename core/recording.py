@@ -47,6 +47,10 @@ class Truth:
     extras: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Masks, frames, boxes, tracks, depth and classes, where the simulator was asked for them."""
 
+    def __repr__(self) -> str:
+        held = [name for name in ("object_ids", "anomalous") if getattr(self, name) is not None]
+        return f"Truth({', '.join([*map(repr, self.intervals), *held, *self.extras])})"
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:

@@ -28,6 +28,10 @@ class Scores:
     def __len__(self) -> int:
         return len(self.score)
 
+    def __repr__(self) -> str:
+        peak = f", peak {self.score.max():.4g}" if len(self) else ""
+        return f"Scores({len(self):,} windows{peak}, {self.alarm.sum():,} in alarm)"
+
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         """Consecutive stretches, of which there is at least one, as one."""

@@ -29,6 +29,9 @@ class Spikes:
     def n_steps(self) -> int:
         return len(self.offsets) - 1
 
+    def __repr__(self) -> str:
+        return f"Spikes({self.shape}, {self.n_steps:,} steps, {len(self.index):,} spikes)"
+
     @classmethod
     def from_dense(cls, dense: np.ndarray, graded: bool = False) -> "Spikes":
         """From an array of steps, channels, height and width."""
