@@ -1,1 +1,17 @@
-"""oddspike.report"""
+"""Plots, animations and the HTML report."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use, since matplotlib is slow to import.
+_HOMES = {
+    "Animation": "animation",
+    "animate": "animation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oddspike.report' has no attribute {name!r}")
+    return getattr(import_module(f"oddspike.report.{_HOMES[name]}"), name)
