@@ -1,1 +1,33 @@
-"""oddspike.data"""
+"""Event files, dataset folders, tonic datasets, encodings and filters."""
+
+from importlib import import_module
+from typing import Any
+
+# Resolved on first use, so that reading a file loads neither numba nor tonic.
+_MODULES = {
+    "dataset": ["EventDataset"],
+    "encodings": ["to_frames", "to_last_times", "to_time_surfaces", "to_voxel_grid"],
+    "filters": ["Denoiser", "denoise", "downscale", "drop_pixels", "resize", "resized"],
+    "folder": ["DatasetFolder"],
+    "hot_pixels": ["hot_pixel_mask"],
+    "labels": ["write_labels"],
+    "reading": ["EventFile", "open_events", "read"],
+    "transforms": [
+        "Denoise",
+        "Downscale",
+        "DropPixels",
+        "Resize",
+        "ToFrames",
+        "ToTimeSurfaces",
+        "ToVoxelGrid",
+    ],
+    "writing": ["write"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

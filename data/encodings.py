@@ -1,0 +1,188 @@
+"""Dense pictures of events, on a fixed grid of time that keeps empty windows and every event."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddspike.data.events import as_events, require_inside
+from oddspike.errors import OddspikeError
+from oddspike.jit import kernel
+from oddspike.recording import WINDOW_US
+
+MAX_CELLS = 1 << 30
+_TINY = np.float32(1e-30)  # below this, subnormal numbers would slow the decay down
+
+
+@kernel
+def _inside(x: int, y: int, p: int, width: int, height: int) -> bool:
+    return (x >= 0) & (x < width) & (y >= 0) & (y < height) & (p >= 0) & (p < 2)
+
+
+@kernel
+def _frames(
+    events: np.ndarray, start_us: int, window_us: int, last_time: bool, out: np.ndarray
+) -> int:
+    """Count events, or keep the time of the last. Like each kernel here, gives an invalid event's
+    index or -1."""
+    n_windows, _, height, width = out.shape
+    cells = out.reshape(-1)
+    base, begin_us, stop_us = 0, start_us, start_us
+    for i in range(len(events)):
+        x, y, t_us, p = events[i]["x"], events[i]["y"], events[i]["t"], events[i]["p"]
+        if t_us >= stop_us or t_us < begin_us:
+            window = (t_us - start_us) // window_us
+            if not 0 <= window < n_windows:
+                return i
+            base, begin_us = window * 2 * height * width, start_us + window * window_us
+            stop_us = begin_us + window_us
+        if not _inside(x, y, p, width, height):
+            return i
+        cell = np.uint64(base + (p * height + y) * width + x)
+        if last_time:
+            cells[cell] = (t_us - begin_us + 1) / window_us
+        else:
+            cells[cell] += 1
+    return -1
+
+
+@kernel
+def _surfaces(
+    events: np.ndarray, start_us: int, window_us: int, tau_us: float, out: np.ndarray
+) -> int:
+    """Each surface is the last one decayed, with new events on top; exp comes from two tables."""
+    n_windows, _, height, width = out.shape
+    surfaces = out.reshape(n_windows, 2 * height * width)
+    bits = int(math.log2(window_us)) // 2
+    fine = np.exp(-np.arange(1 << bits) / tau_us)
+    coarse = np.exp(-(np.arange((window_us >> bits) + 1) << bits) / tau_us)
+    decay = np.float32(math.exp(-window_us / tau_us))
+    least = _TINY / max(decay, _TINY)
+    i = 0
+    for window in range(n_windows):
+        surface, end_us = surfaces[window], start_us + (window + 1) * window_us
+        if window:
+            previous = surfaces[window - 1]
+            for cell in range(len(surface)):
+                surface[cell] = (
+                    previous[cell] if previous[cell] > least else np.float32(0)
+                ) * decay
+        while i < len(events) and events[i]["t"] < end_us:
+            x, y, p, age_us = (
+                events[i]["x"],
+                events[i]["y"],
+                events[i]["p"],
+                end_us - events[i]["t"],
+            )
+            if age_us > window_us or not _inside(x, y, p, width, height):
+                return i
+            value = coarse[np.uint64(age_us >> bits)] * fine[np.uint64(age_us & (1 << bits) - 1)]
+            surface[np.uint64((p * height + y) * width + x)] = value
+            i += 1
+    return i if i < len(events) else -1
+
+
+@kernel
+def _voxels(events: np.ndarray, out: np.ndarray) -> int:
+    n_bins, _, height, width = out.shape
+    start_us = events[0]["t"]
+    span_us = max(events[-1]["t"] - start_us, 1)
+    for i in range(len(events)):
+        x, y, p = events[i]["x"], events[i]["y"], events[i]["p"]
+        place = (n_bins - 1) * (events[i]["t"] - start_us) / span_us
+        if not (0 <= place <= n_bins - 1 and _inside(x, y, p, width, height)):
+            return i
+        first, sign = int(place), 2 * p - 1
+        out[first, 0, y, x] += sign * (1 - (place - first))
+        out[min(first + 1, n_bins - 1), 0, y, x] += sign * (place - first)
+    return -1
+
+
+def _zeros(n: int, channels: int, sensor_size: Sequence[int], dtype: type) -> np.ndarray:
+    shape = (n, channels, sensor_size[1], sensor_size[0])
+    if math.prod(shape) > MAX_CELLS:
+        raise OddspikeError(
+            f"{n:,} pictures of {shape[3]}×{shape[2]} would take over 4 GiB. Encode a shorter "
+            "stretch or use longer windows, and check the events for a jump in time."
+        )
+    return np.zeros(shape, dtype)
+
+
+def _grid(
+    events: np.ndarray, window_us: int, start_us: int | None, end_us: int | None
+) -> tuple[int, int]:
+    """The start, and the number of windows."""
+    if window_us < 1 or window_us % 1:
+        raise OddspikeError(f"a window must last a whole number of µs, not {window_us}.")
+    if start_us is None:
+        if not len(events):
+            return 0, 0
+        start_us = int(events["t"][0])
+    if end_us is None:
+        end_us = int(events["t"][-1]) + 1 if len(events) else start_us
+    return int(start_us), max(-(int(start_us - end_us) // int(window_us)), 0)
+
+
+def _checked(out: np.ndarray, events: np.ndarray, bad: int) -> np.ndarray:
+    if bad >= 0:
+        require_inside(events[bad], out.shape[:1:-1])
+        raise OddspikeError(
+            f"the event at {events[bad]['t']} µs is out of order, or outside the time asked for."
+        )
+    return out
+
+
+def to_frames(
+    events: np.ndarray,
+    sensor_size: Sequence[int],
+    window_us: int = WINDOW_US,
+    start_us: int | None = None,
+    end_us: int | None = None,
+) -> np.ndarray:
+    """int32 counts: windows, polarity, height, width. By default from first to last event."""
+    events = as_events(events)
+    start_us, n_windows = _grid(events, window_us, start_us, end_us)
+    out = _zeros(n_windows, 2, sensor_size, np.int32)
+    return _checked(out, events, _frames(events, start_us, int(window_us), False, out))
+
+
+def to_last_times(
+    events: np.ndarray,
+    sensor_size: Sequence[int],
+    window_us: int = WINDOW_US,
+    start_us: int | None = None,
+    end_us: int | None = None,
+) -> np.ndarray:
+    """As ``to_frames``, but float32: when in the window a pixel last fired, in (0, 1], or 0."""
+    events = as_events(events)
+    start_us, n_windows = _grid(events, window_us, start_us, end_us)
+    out = _zeros(n_windows, 2, sensor_size, np.float32)
+    return _checked(out, events, _frames(events, start_us, int(window_us), True, out))
+
+
+def to_time_surfaces(
+    events: np.ndarray,
+    sensor_size: Sequence[int],
+    window_us: int = WINDOW_US,
+    start_us: int | None = None,
+    end_us: int | None = None,
+    tau_us: float = WINDOW_US,
+) -> np.ndarray:
+    """As ``to_frames``, but float32: exp(-age / tau) of a pixel's last event, at a window's end."""
+    if not tau_us > 0:
+        raise OddspikeError(f"tau_us must be above 0, not {tau_us}.")
+    events = as_events(events)
+    start_us, n_windows = _grid(events, window_us, start_us, end_us)
+    out = _zeros(n_windows, 2, sensor_size, np.float32)
+    return _checked(out, events, _surfaces(events, start_us, int(window_us), float(tau_us), out))
+
+
+def to_voxel_grid(events: np.ndarray, sensor_size: Sequence[int], n_bins: int = 10) -> np.ndarray:
+    """float32: bins, 1, height, width. Each event's ±1 is shared between the two nearest bins.
+
+    The first and last events fall on the first and last bins, so no weight is lost.
+    """
+    if n_bins < 1:
+        raise OddspikeError(f"n_bins must be at least 1, not {n_bins}.")
+    events, out = as_events(events), _zeros(n_bins, 1, sensor_size, np.float32)
+    return _checked(out, events, _voxels(events, out)) if len(events) else out

@@ -1,0 +1,44 @@
+"""The table of event formats. To add one, write a module and name it here.
+
+A module that reads has ``recognise(path, head) -> bool`` and ``open_source(path) -> Source``. One
+that writes has ``write(path, chunks, header, truth)``.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from oddspike.errors import OddspikeError
+
+READERS = ("numpy_files", "aedat4", "aedat2")
+"""Tried in this order: formats with a signature first, then those known only by plausibility."""
+
+WRITERS = {".npz": "numpy_files"}
+
+_HEAD_BYTES = 1 << 14
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name}")
+
+
+def reader_for(path: Path) -> ModuleType:
+    """Choose by content, because extensions lie."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if not head:
+        raise OddspikeError(f"{path} is empty. Copy or record it again.")
+    for module in map(_module, READERS):
+        if module.recognise(path, head):
+            return module
+    raise OddspikeError(
+        f"{path} is not an event recording in a known format. Use AEDAT 2.0, 3.1 or 4, EVT 2 or 3, "
+        "DAT, Event Stream, HDF5, N-MNIST, ANTShapes, text, CSV, npy or npz."
+    )
+
+
+def writer_for(path: Path) -> ModuleType:
+    """Choose by extension."""
+    if path.suffix.lower() not in WRITERS:
+        raise OddspikeError(f"cannot write {path}. End its name with one of {', '.join(WRITERS)}.")
+    return _module(WRITERS[path.suffix.lower()])

@@ -1,0 +1,240 @@
+"""Reading a recording in any format, whole or as a stream."""
+
+import struct
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from oddspike.data.clock import HORIZON_EVENTS, UnorderedError, ordered, steadied
+from oddspike.data.formats import reader_for
+from oddspike.data.formats.source import (
+    PER_EVENT_TRUTH,
+    Columns,
+    CutShortError,
+    FormatError,
+    take,
+)
+from oddspike.errors import OddspikeError, notify
+from oddspike.recording import EVENT_DTYPE, Recording, SensorSize, Truth, make_events
+
+MAX_SIDE_PX = 4096
+_MAX_OUTSIDE_SHARE, _FEW_EVENTS = 0.05, 100
+_DAMAGE = (
+    *(ValueError, LookupError, TypeError, ArithmeticError, EOFError, RuntimeError),
+    *(SyntaxError, TokenError, struct.error, zipfile.BadZipFile, zlib.error),
+)
+_NOTES = {
+    "cut": "it was cut short. Its whole events were read",
+    "outside": "dropped {:,} event(s) that lie outside the sensor",
+    "stray": "dropped {:,} event(s) whose time is far from that of their neighbours",
+    "reset": "the camera's clock was reset {:,} time(s). Later times carry on from before that",
+    "late": "its times go back in {:,} place(s). The events were sorted",
+}
+
+
+def as_sensor_size(size: Sequence[int], source: object) -> SensorSize:
+    """Check a width and height, and add the two polarities."""
+    if len(size) not in (2, 3) or not all(0 < side <= MAX_SIDE_PX for side in size[:2]):
+        raise OddspikeError(
+            f"{source}: a sensor of {'×'.join(map(str, size[:2]))} is not possible. "
+            f"The width and height must each be from 1 to {MAX_SIDE_PX}."
+        )
+    return int(size[0]), int(size[1]), 2
+
+
+class EventFile:
+    """A recording on disk. Opening it reads only its header."""
+
+    def __init__(self, path: Path | str, sensor_size: Sequence[int] | None = None) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            cause = "is a folder or a device" if self.path.exists() else "does not exist"
+            raise OddspikeError(f"{path} {cause}. Give the path of a recording.")
+        with self._explained():
+            self._source = reader_for(self.path).open_source(self.path)
+        header = self._source.header
+        self.format = self._source.format
+        self.stated_start_us, self.stated_end_us = header.start_us, header.end_us
+        if (header.start_us or 0) > (header.end_us if header.end_us is not None else np.inf):
+            raise OddspikeError(f"{path} states an end before its start. Correct start_us, end_us.")
+        self.stated_size: SensorSize | None = None
+        if header.width is not None and header.height is not None:
+            self.stated_size = as_sensor_size((header.width, header.height), path)
+        given = None if sensor_size is None else as_sensor_size(sensor_size, path)
+        self._size = self.stated_size or given
+        self.size_inferred = self._size is None
+        self._reach: SensorSize | None = None
+        self._said: set[str] = set()
+
+    @property
+    def sensor_size(self) -> SensorSize:
+        """As stated, else as given, else as far as the events reach, which takes one pass."""
+        if self._size is None and self._reach is None:
+            with self._explained():
+                for _ in self._inside(Counter()):
+                    pass
+        size = self._size or self._reach
+        assert size is not None
+        return size
+
+    @cached_property
+    def truth(self) -> Truth | None:
+        """The stored intervals and extras. Per-event truth comes with ``read``."""
+        with self._explained():
+            return self._source.truth()
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """The events in time order, in bounded memory. No chunk is empty."""
+        return map(_packed, self.columns())
+
+    def columns(self, horizon: float = HORIZON_EVENTS) -> Iterator[Columns]:
+        """As ``chunks``, but with an array for each field, which is faster to count over."""
+        tally: Counter[str] = Counter()
+        with self._explained():
+            for block in ordered(
+                steadied(self._inside(tally), self._source, tally), tally, horizon
+            ):
+                if self.stated_start_us is not None and block["t"][0] < self.stated_start_us:
+                    raise FormatError("it has events before its stated start. Correct start_us")
+                yield block
+        for kind, count in tally.items():
+            if count and kind not in self._said:
+                self._said.add(kind)
+                notify(f"{self.path}: {_NOTES[kind].format(count)}.")
+
+    def read(self) -> Recording:
+        """The whole recording, with its truth if the file holds any."""
+        try:
+            blocks = list(self.columns())
+        except OddspikeError as error:
+            if not isinstance(error.__cause__, UnorderedError):
+                raise
+            blocks = list(self.columns(horizon=np.inf))
+        per_event = {
+            name: np.concatenate([block[name] for block in blocks])
+            for name in PER_EVENT_TRUTH
+            if blocks and name in blocks[0]
+        }
+        truth = replace(self.truth or Truth(), **per_event) if per_event else self.truth
+        events, end_us = _drained(blocks), self.stated_end_us
+        if end_us is not None and len(events):
+            end_us = max(end_us, int(events["t"][-1]) + 1)
+        size = self.sensor_size
+        return Recording(events, size, self.stated_start_us, end_us, truth, self.path.name)
+
+    def _inside(self, tally: Counter[str]) -> Iterator[Columns]:
+        """The stored events that lie on the sensor, with polarity 0 or 1."""
+        width, height, _ = self._size or (MAX_SIDE_PX, MAX_SIDE_PX, 2)
+        reach_x = reach_y = n_events = 0
+        polarities: set[int] = set()
+        try:
+            for block in self._source.blocks():
+                if not len(block["t"]):
+                    continue
+                n_events += len(block["t"])
+                block = block | {"p": _on(block["p"], polarities)}
+                x, y = _whole(block["x"]), _whole(block["y"])
+                last_x, last_y = x.max(), y.max()
+                if min(x.min(), y.min()) < 0 or last_x >= width or last_y >= height:
+                    block = take(block, (x >= 0) & (x < width) & (y >= 0) & (y < height))
+                    tally["outside"] += len(x) - len(block["t"])
+                    self._require_fit(tally["outside"], n_events, last_x, last_y)
+                    last_x, last_y = block["x"].max(initial=0), block["y"].max(initial=0)
+                reach_x, reach_y = max(reach_x, int(last_x)), max(reach_y, int(last_y))
+                if len(block["t"]):
+                    yield block
+        except CutShortError:
+            tally["cut"] = 1
+        self._reach = reach_x + 1, reach_y + 1, 2
+
+    def _require_fit(self, n_outside: int, n_events: int, last_x: int, last_y: int) -> None:
+        """A few events outside a size that we assumed are noise; many mean another sensor."""
+        if self.stated_size is None and n_outside > max(_MAX_OUTSIDE_SHARE * n_events, _FEW_EVENTS):
+            width, height, _ = self._size or (MAX_SIDE_PX, MAX_SIDE_PX, 2)
+            raise FormatError(
+                f"its events reach {int(last_x) + 1}×{int(last_y) + 1}, but the sensor is "
+                f"{width}×{height}. Give its true size with --sensor-size, and add --resize to "
+                "use it with a model of another size"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn whatever a parser raises into a message that names the file."""
+        try:
+            yield
+        except FormatError as error:
+            raise OddspikeError(f"{self.path}: {error}.") from error
+        except OSError as error:
+            raise OddspikeError(
+                f"cannot read {self.path} ({error.strerror or error}). Check it, or copy it again."
+            ) from error
+        except (CutShortError, *_DAMAGE) as error:
+            raise OddspikeError(
+                f"{self.path} is damaged or cut short ({error}). Copy or record it again."
+            ) from error
+
+
+def _on(p: np.ndarray, seen: set[int]) -> np.ndarray:
+    """Polarity as booleans, from 0/1 or ±1 but not from a mix of them."""
+    if p.dtype == bool:
+        return p
+    on = p == 1
+    off = int(p.min()) if p.min() in (0, -1) else 0
+    n_off = np.count_nonzero(p == off)
+    seen.update([off] if n_off else [])
+    if np.count_nonzero(on) + n_off < len(p) or len(seen) > 1:
+        values = ", ".join(f"{value:g}" for value in sorted({*np.unique(p)[:6].tolist(), *seen}))
+        raise FormatError(f"its polarity has the values {values}. Use 0 and 1, or -1 and 1")
+    return on
+
+
+def _whole(coordinate: np.ndarray) -> np.ndarray:
+    if coordinate.dtype.kind == "f" and (coordinate != np.rint(coordinate)).any():
+        raise FormatError("its coordinates are not all whole numbers. Round them to pixels")
+    return coordinate
+
+
+def _packed(block: Columns) -> np.ndarray:
+    return make_events(block["x"], block["y"], block["t"], block["p"])
+
+
+def _drained(blocks: list[Columns]) -> np.ndarray:
+    """Pack the blocks into one array, letting go of each so that the events are held only once."""
+    end = sum(len(block["t"]) for block in blocks)
+    events = np.empty(end, EVENT_DTYPE)
+    while blocks:
+        block = blocks.pop()
+        start = end - len(block["t"])
+        for name in "xytp":
+            events[name][start:end] = block[name]
+        end = start
+    return events
+
+
+def open_events(path: Path | str, sensor_size: Sequence[int] | None = None) -> EventFile:
+    """Open a recording for streaming. ``sensor_size`` is used if the file states none."""
+    return EventFile(path, sensor_size)
+
+
+def read(path: Path | str, sensor_size: Sequence[int] | None = None) -> Recording:
+    """Read a whole recording. ``sensor_size`` is used if the file states none."""
+    file = EventFile(path, sensor_size)
+    recording = file.read()
+    if file.size_inferred:
+        note_inferred_size(path, recording.sensor_size)
+    return recording
+
+
+def note_inferred_size(source: Path | str, size: SensorSize) -> None:
+    notify(
+        f"{source} states no sensor size; {size[0]}×{size[1]} was inferred from its events. "
+        "If that is wrong, give --sensor-size."
+    )

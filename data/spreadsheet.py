@@ -1,0 +1,25 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from charset_normalizer import from_bytes
+
+DELIMITERS = ("\t", ";", ",", "|", " ")
+
+
+def encoding_of(content: bytes) -> str | None:
+    """The encoding of text as Unix, Windows or Excel saves it, or None if it is not text."""
+    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    return best.encoding if best else None
+
+
+def rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, with the number of its line, and its cells trimmed."""
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
