@@ -1,0 +1,104 @@
+"""The event-driven engine."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from oddspike.deploy import rules
+from oddspike.deploy.counting import layer_ops, new_tally
+from oddspike.deploy.fast.kernel import State, advance
+from oddspike.deploy.fast.lanes import LANES
+from oddspike.deploy.fast.plan import Plan, aligned_zeros, make_plan
+from oddspike.deploy.trains import no_spikes
+from oddspike.errors import OddspikeError
+from oddspike.network import Network
+from oddspike.ops import LayerOps
+from oddspike.spikes import Spikes
+
+# A detector starts an engine for every recording, and they can all share the tables.
+_PLANS: WeakKeyDictionary[Network, dict[bool, Plan]] = WeakKeyDictionary()
+
+
+class FastEngine:
+    """Runs a network bit for bit as Lava does, touching only the neurons that are not at rest.
+
+    Layers without memory store no voltage unless ``keep_voltages`` is set.
+    """
+
+    def __init__(self, network: Network, keep_voltages: bool = False) -> None:
+        plans = _PLANS.setdefault(network, {})
+        if keep_voltages not in plans:
+            plans[keep_voltages] = make_plan(network, keep_voltages)
+        self._network, self._plan = network, plans[keep_voltages]
+        self._state = _at_rest(network, self._plan)
+        self._shapes = {name: rules.shapes(network)[name] for name in network.outputs}
+        self._room = max(map(math.prod, self._shapes.values()))
+        self._out = np.empty((len(self._shapes), 2 * self._room), np.int32)
+        self._clock = 0
+
+    def run(self, inputs: Spikes) -> dict[str, Spikes]:
+        rules.check_input(self._network, inputs)
+        values = inputs.values
+        if values is None:
+            values = np.ones(len(inputs.index) if self._network.graded_input else 0, np.int32)
+        columns = (
+            np.require(inputs.offsets, np.int64, "CW"),
+            np.require(inputs.index, np.int32, "CW"),
+            np.require(values, np.int32, "CW"),
+        )
+        offsets = np.zeros((len(self._out), inputs.n_steps + 1), np.int64)
+        given, done = (tuple(self._plan), tuple(self._state), self._clock, columns), 0
+        while (done := advance(*given, done, self._out, offsets, self._room)) < inputs.n_steps:
+            full, used = self._out, offsets[:, done].max()
+            self._out = np.empty((len(full), 2 * full.shape[1]), np.int32)
+            self._out[:, :used] = full[:, :used]
+        self._clock += done
+        return {
+            name: Spikes(shape, ends, out[: ends[-1]].copy())
+            for (name, shape), ends, out in zip(
+                self._shapes.items(), offsets, self._out, strict=True
+            )
+        }
+
+    def finish(self) -> dict[str, Spikes]:
+        return {name: no_spikes(shape) for name, shape in self._shapes.items()}
+
+    def ops(self) -> tuple[LayerOps, ...]:
+        return layer_ops(self._network, self._state.tally, self._clock)
+
+    def close(self) -> None:
+        """Nothing is held but memory."""
+
+    def voltages(self) -> dict[str, np.ndarray]:
+        """Each layer's voltage after the last step, as channels, height and width."""
+        if self._plan.layers["memoryless"].any():
+            raise OddspikeError("start the engine with keep_voltages=True to read its voltages.")
+        found = {}
+        for layer, grid in zip(self._network.layers, self._plan.layers, strict=True):
+            channel, y, x = np.indices(layer.shape, sparse=True)
+            block = grid["first_block"] + y * grid["blocks_per_row"] + x * grid["blocks_per_site"]
+            found[layer.name] = self._state.v[block * LANES + channel]
+        return found
+
+
+def _at_rest(network: Network, plan: Plan) -> State:
+    fits_16_bits = all(rules.largest_sum(network, layer) < 2**15 for layer in network.layers)
+    n_lanes, end = plan.n_blocks * LANES, plan.sources[-1]
+    awake = np.zeros(plan.n_blocks + LANES, np.int8)
+    for layer, grid in zip(network.layers, plan.layers, strict=True):
+        if not (grid["memoryless"] or grid["rests_at_zero"]):
+            n_blocks = (layer.shape[1] - 1) * grid["blocks_per_row"]
+            n_blocks += layer.shape[2] * grid["blocks_per_site"]
+            awake[grid["first_block"] :][:n_blocks] = 1
+    return State(
+        sums=aligned_zeros(n_lanes, np.int16 if fits_16_bits else np.int32),
+        u=aligned_zeros(n_lanes, np.int32),
+        v=aligned_zeros(n_lanes, np.int32),
+        awake=awake,
+        history=np.empty(end["history_at"], np.int32),
+        history_values=np.empty(plan.sources[1]["history_at"] * network.graded_input, np.int32),
+        history_counts=np.zeros(end["counts_at"], np.int64),
+        tally=new_tally(network),
+        scratch=np.empty((3, plan.layers["blocks_per_row"].max() + 2 * LANES), np.int32),
+    )

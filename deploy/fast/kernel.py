@@ -1,0 +1,233 @@
+"""The steps of a planned network. Work is done only where a spike lands or a state still moves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oddspike.deploy.counting import ACTIVE_SITES, MULTIPLY_ACCUMULATES, SPIKES
+from oddspike.deploy.fast.lanes import LANES, differing, load, maximum, minimum, store
+from oddspike.deploy.fast.plan import (
+    BIAS,
+    KEEP_U,
+    KEEP_V,
+    PARAMETERS_PER_BLOCK,
+    SUM_THRESHOLD,
+    THRESHOLD,
+    Plan,
+)
+from oddspike.deploy.rules import MAX_VOLTAGE
+from oddspike.jit import kernel
+
+_BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
+_SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int8).ravel()
+"""For each byte, the positions of its set bits, first in a row of 16."""
+_BIT_COUNTS = _BITS.sum(axis=1).astype(np.uint8)
+
+
+class State(NamedTuple):
+    sums: np.ndarray
+    """For each neuron, the weighted spikes that have reached it in this step."""
+    u: np.ndarray
+    v: np.ndarray
+    awake: np.ndarray
+    """For each block, whether it needs an update."""
+    history: np.ndarray
+    history_values: np.ndarray
+    history_counts: np.ndarray
+    tally: np.ndarray
+    scratch: np.ndarray
+    """Three rows, each as long as the longest row of blocks."""
+
+
+@kernel
+def _at(index: int) -> np.uint64:
+    """An index that numba need not test for being negative."""
+    return np.uint64(index)
+
+
+@kernel
+def _divide(value: int, reciprocal: float) -> int:
+    """Exact below 2³¹, and several times faster than an integer division."""
+    return np.int64((value + 0.5) * reciprocal)
+
+
+@kernel
+def _append_bits(out: np.ndarray, n: int, first: int, bits: int) -> int:
+    """Append ``first`` plus the position of each of 16 bits that is set, without branching."""
+    low, high = bits & 255, bits >> 8
+    store(out, n, load(_SET_BITS, low * LANES) + first)
+    n += _BIT_COUNTS[_at(low)]
+    store(out, n, load(_SET_BITS, high * LANES) + (first + 8))
+    return n + _BIT_COUNTS[_at(high)]
+
+
+@kernel
+def _decay(x: Any, keep: Any) -> Any:
+    """Multiply by keep / 4096 towards zero, in two halves so that 32 bits suffice."""
+    sign = x >> 31
+    size = (x ^ sign) - sign
+    kept = (size >> 12) * keep + (((size & 4095) * keep) >> 12)
+    return (kept ^ sign) - sign
+
+
+@kernel
+def _wrap(u: Any) -> Any:
+    """Bring a current that left 24 bits back by one turn, and no more, as Lava does."""
+    too_high, high_enough = u > MAX_VOLTAGE + 1, u > -MAX_VOLTAGE - 1
+    return u + ((too_high + high_enough + 1) << 24)
+
+
+@kernel
+def _slot(source: Any, step: int) -> tuple[int, int]:
+    """Where a step's spikes start in the history, and where their number is kept."""
+    turn = step % source.depth
+    size = source.channels * source.height * source.width + LANES
+    return source.history_at + turn * size, source.counts_at + turn
+
+
+@kernel
+def _deliver(plan: Plan, state: State, projection: Any, step: int) -> int:
+    """Add the weights of the spikes that arrive now, and give the number of synapses used."""
+    source = plan.sources[projection.source]
+    start, count_at = _slot(source, step + source.depth - projection.delay)
+    channels, width = source.channels, source.width
+    per_channel, per_width = 1.0 / channels, 1.0 / width
+    rows_at, cols_at = projection.rows_at, projection.cols_at
+    graded = projection.tally_column == MULTIPLY_ACCUMULATES
+    sums, awake, blocks, weights = state.sums, state.awake, plan.tap_blocks, plan.tap_weights
+    n_synapses = 0
+    for i in range(start, start + state.history_counts[count_at]):
+        neuron = state.history[_at(i)]
+        site = _divide(neuron, per_channel)
+        y = _divide(site, per_width)
+        channel = neuron - site * channels
+        row, col = plan.lines[_at(rows_at + y)], plan.lines[_at(cols_at + site - y * width)]
+        n_synapses += plan.fan_outs[_at(row.fan_out + col.fan_out + channel)]
+        origin, tap_list = row.block + col.block, row.tap_list + col.tap_list + channel
+        for tap in range(plan.tap_starts[_at(tap_list)], plan.tap_starts[_at(tap_list + 1)]):
+            block = origin + blocks[_at(tap)]
+            weight = load(weights, tap * LANES)
+            if graded:
+                weight = weight * state.history_values[_at(i)]
+            store(sums, block * LANES, load(sums, block * LANES) + weight)
+            awake[_at(block)] = 1
+    return n_synapses
+
+
+@kernel
+def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tuple[int, int]:
+    """Update the blocks that are awake, and put their spikes in the history from ``start`` on.
+
+    Returns the number of spikes and of active sites. Each row takes three passes, which leaves no
+    branch that depends on the spikes inside any of them.
+    """
+    sums, us, vs, awake, parameters = state.sums, state.u, state.v, state.awake, plan.parameters
+    listed, fired_blocks, fired_bits = state.scratch[0], state.scratch[1], state.scratch[2]
+    per_site, parameters_at = layer.blocks_per_site, layer.parameters_at
+    memoryless, has_current, rests_at_zero = (
+        layer.memoryless,
+        layer.has_current,
+        layer.rests_at_zero,
+    )
+    channels, reciprocal, row_length = source.channels, 1.0 / per_site, source.width * per_site
+    end, n_sites = start, 0
+    for y in range(source.height):
+        row = layer.first_block + y * layer.blocks_per_row
+        n_listed = 0
+        for first in range(0, row_length, LANES):
+            bits = differing(load(awake, row + first), 0)
+            if bits:
+                bits &= (1 << min(row_length - first, LANES)) - 1
+                n_listed = _append_bits(listed, n_listed, first, bits)
+
+        n_fired = 0
+        for i in range(n_listed):
+            block = listed[_at(i)]
+            at = (row + block) * LANES
+            part = block - _divide(block, reciprocal) * per_site
+            own = parameters_at + part * PARAMETERS_PER_BLOCK
+            total = load(sums, at)
+            store(sums, at, 0)
+            if memoryless:
+                fired = total > load(parameters, own + SUM_THRESHOLD)
+                awake[_at(row + block)] = 0
+            else:
+                u, old_v, moved = total << 6, load(vs, at), total
+                if has_current:
+                    u = u + _decay(load(us, at), load(parameters, own + KEEP_U))
+                u = _wrap(u)
+                v = _decay(old_v, load(parameters, own + KEEP_V)) + u + load(parameters, own + BIAS)
+                v = maximum(minimum(v, MAX_VOLTAGE), -MAX_VOLTAGE)
+                fired = v > load(parameters, own + THRESHOLD)
+                v = v & (fired ^ -1)
+                store(vs, at, v)
+                left = v
+                if has_current:
+                    moved, left = moved | (u ^ load(us, at)), v | u
+                    store(us, at, u)
+                settled = differing(moved | (v ^ old_v) | fired, 0) == 0
+                at_rest = (differing(left, 0) == 0) & (rests_at_zero != 0)
+                awake[_at(row + block)] = not (settled | at_rest)
+            bits = differing(fired, 0)
+            fired_blocks[_at(n_fired)], fired_bits[_at(n_fired)] = block, bits
+            n_fired += bits != 0
+
+        last_x, row_start = -1, y * source.width * channels
+        for i in range(n_fired):
+            block = fired_blocks[_at(i)]
+            x = _divide(block, reciprocal)
+            first = row_start + x * channels + (block - x * per_site) * LANES
+            end = _append_bits(state.history, end, first, np.int64(fired_bits[_at(i)]))
+            n_sites += x != last_x
+            last_x = x
+    return end - start, n_sites
+
+
+@kernel
+def _copy(source: np.ndarray, start: int, n: int, out: np.ndarray, at: int) -> None:
+    for i in range(n):
+        out[_at(at + i)] = source[_at(start + i)]
+
+
+@kernel
+def advance(
+    tables: tuple,
+    arrays: tuple,
+    clock: int,
+    inputs: tuple[np.ndarray, np.ndarray, np.ndarray],
+    done: int,
+    out: np.ndarray,
+    out_offsets: np.ndarray,
+    room: int,
+) -> int:
+    """Take the input's steps from ``done`` on, and say how many are done then.
+
+    It stops early when a row of ``out`` has less than ``room`` left. The plan and the state come
+    as plain tuples, which numba recognises far faster than named ones.
+    """
+    plan, state = Plan(*tables), State(*arrays)
+    offsets, index, values = inputs
+    for i in range(done, len(offsets) - 1):
+        for row in range(len(out)):
+            if out_offsets[row, i] + room > out.shape[1]:
+                return i
+        step, n = clock + i, offsets[i + 1] - offsets[i]
+        start, count_at = _slot(plan.sources[0], step)
+        state.history_counts[count_at] = n
+        _copy(index, offsets[i], n, state.history, start)
+        _copy(values, offsets[i], n if len(values) else 0, state.history_values, start)
+        for k in range(len(plan.layers)):
+            layer, source, tally = plan.layers[k], plan.sources[k + 1], state.tally[k]
+            for j in range(layer.first_projection, layer.end_projection):
+                projection = plan.projections[j]
+                tally[projection.tally_column] += _deliver(plan, state, projection, step)
+            start, count_at = _slot(source, step)
+            n, n_sites = _update(plan, state, layer, source, start)
+            state.history_counts[count_at] = n
+            tally[SPIKES] += n
+            tally[ACTIVE_SITES] += n_sites
+            if source.output >= 0:
+                ends = out_offsets[source.output]
+                _copy(state.history, start, n, out[source.output], ends[i])
+                ends[i + 1] = ends[i] + n
+    return len(offsets) - 1
