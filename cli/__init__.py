@@ -1,1 +1,5 @@
-"""oddspike.cli"""
+"""The ``oddspike`` command: options and printing only."""
+
+from oddspike.cli.session import main
+
+__all__ = ["main"]
