@@ -71,21 +71,24 @@ class Clip:
         """The windows in which an alarm begins although no anomaly touches them."""
         return (np.diff(self.alarm.astype(np.int8), prepend=0) > 0) & self.quiet()
 
-    def delays_us(self, kind: str) -> list[int | None]:
-        """For each anomaly, the time from its onset to the end of its first window in alarm.
-
-        None stands for a miss.
-        """
-        delays: list[int | None] = []
+    def anomalies(self, kind: str) -> list[tuple[int, slice]]:
+        """The onset in µs of each anomaly of a kind, and the windows that it touches."""
+        found = []
         of_kind = (i for i in self.intervals if i.kind == kind)
         for start_us, end_us in _merged(of_kind, SAME_ANOMALY_US):
-            onset_us = max(start_us, 0)
-            first = onset_us // WINDOW_US
-            alarm = self.alarm[first : max(-(-end_us // WINDOW_US), 0)]
-            if len(alarm):
-                raised_us = (first + int(alarm.argmax()) + 1) * WINDOW_US
-                delays.append(raised_us - onset_us if alarm.any() else None)
-        return delays
+            start_us, end_us = max(start_us, 0), min(end_us, len(self.score) * WINDOW_US)
+            if start_us < end_us:
+                found.append((start_us, slice(start_us // WINDOW_US, -(-end_us // WINDOW_US))))
+        return found
+
+    def delays_us(self, kind: str) -> list[int | None]:
+        """From each anomaly's onset to the end of its first window in alarm; None for a miss."""
+        return [
+            (span.start + int(self.alarm[span].argmax()) + 1) * WINDOW_US - onset_us
+            if self.alarm[span].any()
+            else None
+            for onset_us, span in self.anomalies(kind)
+        ]
 
 
 class Evaluation:

@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "Animation": "animation",
     "animate": "animation",
+    "read_page": "pages",
 }
 __all__ = list(_HOMES)
 

@@ -101,8 +101,7 @@ class _Screen:
         reel, canvas = self._reel, self._background.copy()
         heat = np.zeros(reel.codes[slot].shape)
         if slot in reel.maps:
-            cells_per_dot = reel.cell_px / reel.map_cell_px
-            heat = glow(reel.maps[slot], cells_per_dot, heat.shape) * self._urgency[slot]
+            heat = glow(reel.maps[slot], reel.map_cells_per_dot, heat.shape) * self._urgency[slot]
         picture = paint(reel.codes[slot], heat).resize(self._size, Image.Resampling.NEAREST)
         canvas.paste(picture, ((self._width - self._size[0]) // 2, 0))
         draw = ImageDraw.Draw(canvas)
@@ -143,7 +142,7 @@ class _Screen:
         y = np.interp(levels, (min(levels), max(levels)), (self._bottom, band[1] + 5)).tolist()
         if self._threshold is not None:
             draw.line((self._x(start_us), y[-1], self._x(end_us), y[-1]), _FAINT)
-        points = [(self._x(t_us), y[slot]) for slot, t_us in enumerate(reel.shown_us)]
+        points = [(self._x(t_us), y[slot]) for slot, t_us in enumerate(reel.shown_us.tolist())]
         for slot, point in enumerate(points):
             ink, width = (ALARM, 2) if reel.alarm[slot] else (_SOFT, 1)
             draw.line([points[max(slot - 1, 0)], point], ink, width)

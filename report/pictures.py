@@ -1,6 +1,7 @@
 """Events, their truth and a detector's map, as indices into one palette."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageColor
 
 BACKDROP, BRIGHTER, DARKER = "#0e131b", "#f2f5f9", "#4d94e0"
@@ -48,16 +49,19 @@ def urgency(score: np.ndarray, threshold: float) -> np.ndarray:
     return np.clip((score - calm) / (threshold - calm), 0, 1)
 
 
-def glow(values: np.ndarray, cells_per_dot: float, shape: tuple[int, ...]) -> np.ndarray:
-    """A map on the picture's grid, from 0 at its median to 1 at its peak."""
+def glow(values: np.ndarray, cells_per_dot: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """A map on the picture's grid, from 0 at its median to 1 at its peak.
+
+    ``cells_per_dot`` is one number, or one for x and one for y.
+    """
     values = values.astype(np.float32)
     base, peak = np.median(values), values.max()
     if peak <= base:
         return np.zeros(shape, np.float32)
     stretched = Image.fromarray((np.clip(values - base, 0, None) / (peak - base)) ** 2)
     height, width = shape
-    rows, cols = values.shape
-    box = (0, 0, min(width * cells_per_dot, cols), min(height * cells_per_dot, rows))
+    right, bottom = np.minimum(np.multiply((width, height), cells_per_dot), values.shape[::-1])
+    box = (0, 0, right, bottom)
     return np.asarray(stretched.resize((width, height), Image.Resampling.BILINEAR, box))
 
 

@@ -49,16 +49,18 @@ class Reel:
         self.score = np.full(len(self), -np.inf)
         self.alarm = np.zeros(len(self), bool)
         self.maps: dict[int, np.ndarray] = {}
-        self.map_cell_px = 1
+        self.map_cells_per_dot = np.ones(2)
+        self._sensor_size = sensor_size
         self._counts = np.zeros((3, *shape), np.int64)
         self._counted_slot = -1
 
     def __len__(self) -> int:
         return len(self.shown_us)
 
-    def add_scores(self, scores: Scores) -> None:
-        """Take the next scored windows."""
-        self.map_cell_px = scores.map_cell_px
+    def add_scores(self, scores: Scores, model_size: SensorSize | None = None) -> None:
+        """Take the next scored windows, with the size to which the events were rescaled, if any."""
+        stretch = np.divide(model_size or self._sensor_size, self._sensor_size)[:2]
+        self.map_cells_per_dot = stretch * self.cell_px / scores.map_cell_px
         first_us = self.span_us[0]
         for i, t_us in enumerate((scores.t_start_us - self.origin_us).tolist()):
             begin_us = max(t_us, first_us) - first_us

@@ -1,0 +1,71 @@
+"""Stretches of test clips, which the page plays and the reader can scrub."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddspike.evaluation import Clip
+from oddspike.recording import WINDOW_US
+from oddspike.report.pictures import event_codes, glow, paint, urgency
+
+
+@dataclass(frozen=True)
+class Footage:
+    """Consecutive windows of a clip, as event counts beside one model's maps."""
+
+    first_window: int
+    counts: np.ndarray
+    """Windows, channels as ``event_codes`` takes them, rows and columns."""
+    cell_px: int
+    maps: np.ndarray
+    map_cell_px: int
+
+
+@dataclass(frozen=True)
+class Player:
+    title: str
+    caption: str
+    strip_png: bytes
+    """All frames, one under the other."""
+    size: tuple[int, int]
+    frames: list[dict[str, float]]
+    """Each frame's time, score, alarm and truth, and the score's height from 0 to 100."""
+    threshold_height: float
+    poster: int
+    """The frame that is shown at rest and in print."""
+
+    @classmethod
+    def of(
+        cls, title: str, caption: str, footage: Footage, clip: Clip, threshold: float
+    ) -> "Player":
+        windows = footage.first_window + np.arange(len(footage.counts))
+        score, truth = clip.score[windows], clip.labels()[windows]
+        codes = np.array([event_codes(counts, footage.cell_px) for counts in footage.counts])
+        cells_per_dot = footage.cell_px / footage.map_cell_px
+        heat = np.array([glow(values, cells_per_dot, codes.shape[1:]) for values in footage.maps])
+        heat *= urgency(clip.score, threshold)[windows, None, None]
+        strip = io.BytesIO()
+        paint(np.vstack(list(codes)), np.vstack(list(heat))).save(strip, "PNG")
+        levels = np.append(score, threshold)
+        heights = np.interp(levels, (levels.min(), levels.max()), (14, 92)).round(1)
+        columns = {
+            "t_s": windows * WINDOW_US / 1e6,
+            "score": score,
+            "alarm": clip.alarm[windows],
+            "truth": truth,
+            "height": heights,
+        }
+        frames = [{key: float(v[i]) for key, v in columns.items()} for i in range(len(windows))]
+        poster = int(np.where(truth | ~truth.any(), score, -np.inf).argmax())
+        _, rows, cols = codes.shape
+        return cls(title, caption, strip.getvalue(), (cols, rows), frames, heights[-1], poster)
+
+
+@dataclass(frozen=True)
+class Players:
+    """A row of players."""
+
+    title: str
+    players: Sequence[Player]

@@ -1,0 +1,128 @@
+"""A deployment: whether Lava agrees, whether the network fits, and what it would draw."""
+
+from oddspike.metrics import share
+from oddspike.report import charts
+from oddspike.report.canvas import Plot
+from oddspike.report.figures import counted, scaled
+from oddspike.report.page import Block, Facts, Section
+from oddspike.report.run_folder import Json
+from oddspike.report.tables import Column, Table, percent, si, whole
+
+
+def verdict(deploy: Json) -> str:
+    """Whether the network fits, and whether Lava agrees, in plain sentences."""
+    cores, target = counted(deploy["cores"], "core"), deploy["target"]
+    fit = (
+        f"It fits one {target} chip, on {cores}."
+        if deploy["fits"]
+        else f"It does not fit one {target} chip: it needs {cores}."
+    )
+    return f"{fit} {_agreement(deploy)}"
+
+
+def fit(deploy: Json) -> Section:
+    resources = deploy["fit"]["resources"]
+    used = {_words(r["name"]): share(r["used"], r["available"]) for r in resources}
+    cores = {layer["name"]: layer["cores"] for layer in deploy["layers"]}
+    facts = {
+        "Check in Lava": _agreement(deploy),
+        "To make it fit": " ".join(deploy["fit"]["advice"]),
+        "Assumptions": " ".join(deploy["fit"]["assumptions"]),
+        "Source of the limits": deploy["fit"]["source"],
+    }
+    blocks: list[Block] = [
+        Plot("chip-use", f"Use of one {deploy['target']} chip", charts.bars(used, percent, full=1)),
+        Plot("cores", "Cores by layer", charts.bars(cores, whole)),
+        Table(
+            "resources",
+            "Used against available",
+            [Column("Resource"), Column("Used", whole), Column("Available", whole)],
+            [[_words(r["name"]), r["used"], r["available"]] for r in resources],
+        ),
+        _mapping_table(deploy["layers"]),
+        Facts("Method", {name: text for name, text in facts.items() if text}),
+    ]
+    intro = "The integer network, mapped onto cores by the chip's published limits."
+    return Section("chip", "Chip", intro, blocks)
+
+
+def energy(deploy: Json) -> Section:
+    estimate = deploy["estimate"]
+    parts = {part["name"]: scaled(part["uj_per_50ms"], 1e-6) for part in estimate["energy_parts"]}
+    arithmetic = estimate["arithmetic_uj_per_50ms"]
+    twins = {
+        f"{_words(network)}, {form}": scaled(uj, 1e-6)
+        for network in ("spiking", "dense_twin")
+        for form, uj in arithmetic[network].items()
+    }
+    rows = [[p["name"], parts[p["name"]], p["source"]] for p in estimate["energy_parts"]]
+    rows.append(["total", scaled(estimate["energy_uj_per_50ms"], 1e-6), ""])
+    blocks: list[Block] = [
+        _energy_plot(
+            "energy",
+            f"Energy for each 50 ms on {estimate['chip']}",
+            parts,
+            "Lines span the published constants.",
+        ),
+        _energy_plot(
+            "arithmetic-energy", "Energy of the arithmetic alone", twins, arithmetic["source"]
+        ),
+        Table(
+            "energy",
+            f"Energy for each 50 ms on {estimate['chip']}, by part",
+            [Column("Part"), Column("Energy", unit="J", estimated=True), Column("Source")],
+            rows,
+            f"On {counted(estimate['cores'], 'core')} of {counted(estimate['chips'], 'chip')}.",
+        ),
+        Facts("Sources", {f"[{i}]": text for i, text in enumerate(estimate["sources"], 1)}),
+    ]
+    intro = (
+        f"Estimates: measured counts, multiplied by published constants. {estimate['note'] or ''}"
+    )
+    return Section("energy", "Energy", intro, blocks)
+
+
+def _words(key: str) -> str:
+    return key.replace("_bytes", " (bytes)").replace("_", " ")
+
+
+def _agreement(deploy: Json) -> str:
+    check = deploy["verification"]
+    if deploy["spike_mismatches"] is None:
+        return f"It was not checked in Lava, which is not installed: {check['install']}"
+    compared = f"{deploy['spikes_compared']:,} spikes, over {counted(check['steps'], 'step')}"
+    if difference := check["first_difference"]:
+        return (
+            f"The engines disagree on {deploy['spike_mismatches']:,} of {compared}, first "
+            f"{difference['engine']} in layer {difference['layer']} at step {difference['step']}."
+        )
+    return f"Lava's simulation of the chip agreed on all {compared}."
+
+
+def _mapping_table(layers: list[Json]) -> Table:
+    columns = {
+        "neurons": Column("Neurons", whole),
+        "cores": Column("Cores", whole),
+        "limited_by": Column("Limited by"),
+        "sparsity": Column("Silent share", percent),
+        "spikes_per_50ms": Column("Spikes", si),
+        "synaptic_ops_per_50ms": Column("Synaptic operations", si),
+        "neuron_updates_per_50ms": Column("Neuron updates", si),
+    }
+    rows = [
+        [layer["name"], "×".join(map(str, layer["shape"])), *(layer[key] for key in columns)]
+        for layer in layers
+    ]
+    note = "A shape is channels, height and width. Activity is for each 50 ms."
+    return Table(
+        "mapping",
+        "Layers on the chip",
+        [Column("Layer"), Column("Shape"), *columns.values()],
+        rows,
+        note,
+    )
+
+
+def _energy_plot(name: str, title: str, joules: Json, note: str) -> Plot:
+    figure = charts.bars(joules, lambda value: si(value, "J"), estimated=True)
+    return Plot(name, title, figure, note, estimated=True)

@@ -1,0 +1,183 @@
+"""What the models of a run cost on this machine: operations, spikes and time."""
+
+from oddspike.metrics import share
+from oddspike.report import charts, timelines
+from oddspike.report.canvas import Plot
+from oddspike.report.figures import INTERVAL_NOTE, OPS, scaled, with_interval
+from oddspike.report.page import Block, Section
+from oddspike.report.run_folder import Json, RunFolder
+from oddspike.report.tables import Column, Table, percent, rough, si
+
+COUNTING_RULE = (
+    "Operations are counted while running on the data, by one rule for all models: an accumulate "
+    "is 1, a multiply-accumulate 2, and a neuron update 1, even when the neuron is idle. Encoding "
+    "and scoring on the host count too."
+)
+_TWIN_NOTE = "The dense twin is the same network, computing every synapse at every step."
+
+
+def operations(run: RunFolder) -> Section:
+    ops = {name: entry["ops"] for name, entry in run.models.items() if entry["ops"]}
+    points = [
+        (name, run.models[name]["spiking"], ops[name]["ops_per_50ms"], with_interval(m, "auroc"))
+        for name, m in run.metrics.items()
+        if m["auroc"] is not None
+    ]
+    blocks: list[Block] = []
+    if points:
+        figure = charts.accuracy_against_cost(points)
+        note = f"Up and to the left is better; the dotted line is guessing. {INTERVAL_NOTE}"
+        blocks.append(Plot("accuracy-against-cost", "Accuracy against cost", figure, note))
+    if ops:
+        totals = {name: counts["ops_per_50ms"] for name, counts in ops.items()}
+        if run.deploy:
+            totals["dense twin"] = run.deploy["dense_twin"]["ops_per_50ms"]
+        note = _TWIN_NOTE if run.deploy else ""
+        blocks.append(
+            Plot("operations", "Operations for each 50 ms", charts.bars(totals, si), note)
+        )
+        blocks += _layer_plots(run.headline, ops[run.headline]["layers"])
+        blocks += [_layer_table(name, counts["layers"]) for name, counts in ops.items()]
+    return Section("operations", "Operations", COUNTING_RULE, blocks)
+
+
+def spikes(run: RunFolder) -> Section:
+    layers, step_us = run.spikes()
+    blocks: list[Block] = []
+    if layers:
+        note = "A dot for each spike of a sample of neurons, ordered from the top of the view down."
+        blocks.append(Plot("raster", "Spike raster", timelines.raster(layers, step_us), note))
+    if run.deploy:
+        rates = {layer["name"]: layer["spikes_per_50ms"] for layer in run.deploy["layers"]}
+        blocks.append(Plot("spikes", "Spikes for each 50 ms", charts.bars(rates, si)))
+    intro = f"The activity of {run.headline}'s integer network, layer by layer."
+    return Section("spikes", "Spikes", intro, blocks)
+
+
+def latency(run: RunFolder) -> Section:
+    timed = {name: entry["timing"] for name, entry in run.models.items() if entry["timing"]}
+    blocks: list[Block] = []
+    if timed:
+        windows = {name: (t["latency_median_ms"], t["latency_p99_ms"]) for name, t in timed.items()}
+        blocks.append(
+            _time_plot(
+                "latency",
+                "Time to score 50 ms of events",
+                windows,
+                "A model keeps up with the camera if it needs under 50 ms.",
+            )
+        )
+    if run.deploy:
+        twin = run.deploy["dense_twin"]
+        by_engine = {"fast engine": run.deploy["latency"]}
+        by_engine |= {f"dense twin, {form}": twin[form] for form in ("int8", "fp32") if twin[form]}
+        steps = {name: (t["step_median_ms"], t["step_p99_ms"]) for name, t in by_engine.items()}
+        note = f"{_TWIN_NOTE} It is timed in onnxruntime."
+        blocks.append(_time_plot("step-time", f"Time for one step of {run.headline}", steps, note))
+    if timed:
+        blocks.append(_speed_table(run, timed))
+    if run.deploy:
+        blocks.append(_alarm_latency_table(run.deploy))
+    intro = f"Times were measured on {run.results['repeat']['cpu']}. Those on a chip are estimates."
+    return Section("latency", "Latency", intro, blocks)
+
+
+def _sparsity(layer: Json) -> float | None:
+    return share(layer["sites"] - layer["active_sites"], layer["sites"])
+
+
+def _layer_name(layer: Json) -> str:
+    return layer["name"] + " (host)" * layer["on_host"]
+
+
+def _layer_plots(model: str, layers: list[Json]) -> list[Plot]:
+    series = {
+        "counted": [layer["ops"] for layer in layers],
+        "if dense": [2 * layer["dense_multiply_accumulates"] or None for layer in layers],
+    }
+    names = [_layer_name(layer) for layer in layers]
+    figure = charts.dots(names, series, "Operations for each 50 ms", log_unit="")
+    plots = [Plot("operations-by-layer", f"Operations of {model}, by layer", figure)]
+    if quiet := {_layer_name(layer): _sparsity(layer) for layer in layers if layer["sites"]}:
+        note = "The share of a layer's positions that have no output."
+        plots.append(
+            Plot(
+                "sparsity",
+                f"Sparsity of {model}, by layer",
+                charts.bars(quiet, percent, full=1),
+                note,
+            )
+        )
+    return plots
+
+
+def _layer_table(model: str, layers: list[Json]) -> Table:
+    counts = {
+        "spikes": Column("Spikes", si),
+        "accumulates": Column("Accumulates", si),
+        "multiply_accumulates": Column("Multiply-accumulates", si),
+        "neuron_updates": Column("Neuron updates", si),
+        "ops": OPS,
+        "dense_multiply_accumulates": Column("Multiply-accumulates if dense", si),
+    }
+    used = [key for key in counts if any(layer[key] for layer in layers)]
+    rows = [
+        [_layer_name(layer), _sparsity(layer), *(layer[key] for key in used)] for layer in layers
+    ]
+    rows.append(["total", None, *(sum(layer[key] for layer in layers) for key in used)])
+    columns = [Column("Layer"), Column("Sparsity", percent), *(counts[key] for key in used)]
+    return Table(f"layers-{model}", f"{model}, by layer, for each 50 ms", columns, rows)
+
+
+def _time_plot(name: str, title: str, times_ms: dict[str, tuple[float, float]], note: str) -> Plot:
+    series = {
+        label: [scaled(pair[i], 1e-3) for pair in times_ms.values()]
+        for i, label in enumerate(("median", "99th percentile"))
+    }
+    return Plot(name, title, charts.dots(list(times_ms), series, "", log_unit="s"), note)
+
+
+def _speed_table(run: RunFolder, timed: dict[str, Json]) -> Table:
+    times = {
+        "latency_median_ms": "Median",
+        "latency_p99_ms": "99th percentile",
+        "cpu_ms_per_50ms": "CPU time, in bulk",
+    }
+    columns = [Column("Model"), Column("Engine"), *(Column(t, unit="s") for t in times.values())]
+    rows = [
+        [
+            name,
+            run.models[name]["engine"],
+            *(scaled(timing[key], 1e-3) for key in times),
+            timing["realtime_factor"],
+        ]
+        for name, timing in timed.items()
+    ]
+    return Table(
+        "speed",
+        "Scoring 50 ms of events on this machine",
+        [*columns, Column("Times real time", rough)],
+        rows,
+    )
+
+
+def _alarm_latency_table(deploy: Json) -> Table:
+    host, chip = deploy["latency"], deploy["estimate"]
+    rows = [
+        ["one step", scaled(host["step_median_ms"], 1e-3), scaled(chip["step_time_us"], 1e-6)],
+        [
+            "event to alarm",
+            scaled(host["event_to_alarm_ms"], 1e-3),
+            scaled(chip["event_to_alarm_ms"], 1e-3),
+        ],
+    ]
+    columns = [
+        Column("Time"),
+        Column("This machine", unit="s"),
+        Column(f"On {chip['chip']}", unit="s", estimated=True),
+    ]
+    note = (
+        f"A step holds {si(deploy['step_us'] / 1e6, 's')} of events. An event waits for its window "
+        "to close, and then for the work on it; the range runs from the best case to the worst."
+    )
+    return Table("event-to-alarm", "From event to alarm", columns, rows, note)

@@ -1,0 +1,23 @@
+"""What is needed to get the same results again."""
+
+import json
+from collections.abc import Sequence
+
+from oddspike.report.page import Block, Facts, Listing, Section
+from oddspike.report.run_folder import Json
+
+
+def repeat(results: Json, details: Sequence[Block]) -> Section:
+    made = results["repeat"]
+    packages = {"oddspike": results["oddspike"]} | made["packages"]
+    facts = {
+        "Processor": made["cpu"],
+        "System": f"{made['platform']}, Python {made['python']}",
+        "Packages": ", ".join(f"{name} {version}" for name, version in packages.items()),
+    }
+    blocks = [Listing("Command", made["command"]), *details, Facts("Environment", facts)]
+    if made.get("scenario"):
+        text = json.dumps(made["scenario"], indent=2, ensure_ascii=False)
+        blocks.append(Listing("Every setting of the scenario", text, folded=True))
+    intro = "The file results.json, beside this page, holds every figure unrounded."
+    return Section("repeat", "Repeat it", intro, blocks)
