@@ -10,6 +10,17 @@ MODELS = {
     "snn-predictive": "spiking.predictive:PredictiveSnn",
     "snn-supervised": "spiking.supervised:SupervisedSnn",
     "event-rate": "event_rate:EventRate",
+    "evan": "evan.variants:Evan",
+    "evan-published": "evan.variants:EvanPublished",
+    "evan-dilated": "evan.variants:EvanDilated",
+    "evan-local": "evan.variants:EvanLocal",
+    "evan-dense": "evan.variants:EvanDense",
+    "conv-ae": "dense.autoencoder:ConvAutoencoder",
+    "convlstm-ae": "dense.convlstm:ConvLstmAutoencoder",
+    "future-frame": "dense.future_frame:FutureFrame",
+    "anogan-image": "dense.anogan:AnoGanImage",
+    "anogan-feature": "dense.anogan:AnoGanFeature",
+    "prednet": "dense.prednet:PredNet",
 }
 
 

@@ -1,0 +1,1 @@
+"""The frame-based networks that EvAn's paper is compared with, sized to train on a CPU."""

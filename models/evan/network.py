@@ -1,0 +1,154 @@
+"""EvAn's networks put together: memory surface, generator and discriminator."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from oddspike.model import FitOptions
+from oddspike.models.adversary import PatchGan
+from oddspike.models.counting import count_ops
+from oddspike.models.evan.flops import generator_ops, measure
+from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
+from oddspike.models.evan.memory import HIDDEN, MemorySurface, as_bins
+from oddspike.models.evan.sparse import Sites
+from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
+from oddspike.models.surfaces import Clips
+from oddspike.models.training import Objective
+from oddspike.ops import LayerOps
+
+_SILENT_LOGIT = -20.0
+
+
+class EvanSettings(SurfaceSettings):
+    """docs/evan.md explains each."""
+
+    surface: Literal["learned", "plain", "exponential"] = "learned"
+    sparsity: float = Field(0.001, ge=0)
+    dilation_px: int = Field(0, ge=0, le=16)
+    dense: bool = False
+    position: bool = False
+    optimiser: Literal["sgd", "adam"] = "sgd"
+    adversarial_weight: float = Field(0.002, ge=0)
+
+
+class EvanNetwork(SurfaceNetwork):
+    """Predicts the present surface from the memory surface of those before it."""
+
+    def __init__(self, settings: EvanSettings) -> None:
+        super().__init__(settings)
+        self.windows_at_once = 4 if settings.dense else 32
+        polarities = settings.polarities
+        self.memory = MemorySurface(settings.history)
+        generator = SparseGenerator(polarities + 2 * settings.position, polarities)
+        nn.init.constant_(generator.get_parameter("up.0.bias"), -3.0)
+        self.generator = DenseGenerator(generator) if settings.dense else generator
+        self.discriminator = PatchGan(2 * polarities)
+
+    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
+        return self._generate(*self.condition(frames), place)
+
+    def condition(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The memory surface, and the support: where the generator may predict an event."""
+        settings = self.settings
+        past = frames[:, : -settings.polarities]
+        if isinstance(self.generator, SparseGenerator):
+            heard = Sites(past.sum(1) > 0)
+            bins = heard.gather(past).unflatten(1, (settings.history, -1)).transpose(1, 2)
+            memory = heard.scatter(self._remember(bins))
+        else:
+            memory = self._remember(as_bins(past, settings.history)).permute(0, 3, 1, 2)
+        support = memory.sum(1) > 0
+        if settings.dilation_px and not settings.dense:
+            latest = past[:, -settings.polarities :].sum(1) > 0
+            support = support | _dilated(latest, settings.dilation_px)
+        return memory, support
+
+    def _remember(self, bins: Tensor) -> Tensor:
+        n = self.settings.history
+        if self.settings.surface == "learned":
+            return self.memory(bins).detach()
+        last = ((torch.arange(n).to(bins) + bins) * (bins > 0)).amax(-1)
+        return last / n if self.settings.surface == "plain" else (last - n).exp() * (last > 0)
+
+    def _generate(self, memory: Tensor, support: Tensor, place: Tensor) -> Tensor:
+        images = torch.cat([memory, place], 1) if self.settings.position else memory
+        if isinstance(self.generator, SparseGenerator):
+            sites = Sites(support)
+            return sites.scatter(self.generator(sites.gather(images), sites), _SILENT_LOGIT)
+        if self.settings.dense:
+            return self.generator(images)
+        mask = support[:, None].float()
+        return self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask)
+
+    def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
+        if self.settings.surface == "learned":
+            self.memory.learn(clips, held_out, self.settings.sparsity, options)
+        super().learn(clips, held_out, options)
+
+    def objectives(self) -> list[Objective]:
+        generator = Objective(
+            self.generator.parameters(),
+            self._generator_loss,
+            self.settings.learning_rate,
+            sgd=self.settings.optimiser == "sgd",
+        )
+        return [generator, self.discriminator.objective()]
+
+    def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+        actual = frames[:, -self.settings.polarities :]
+        memory, support = self.condition(frames)
+        logits = self._generate(memory, support, place)
+        fooling = self.discriminator.generator_loss(memory, logits.sigmoid(), actual)
+        mismatch = F.binary_cross_entropy_with_logits(logits, actual)
+        return mismatch + self.settings.adversarial_weight * fooling
+
+    def exportable(self) -> "EvanNetwork":
+        """The masked dense form."""
+        if not isinstance(self.generator, SparseGenerator):
+            return self
+        masked = copy.deepcopy(self)
+        masked.generator = DenseGenerator(self.generator)
+        return masked.eval()
+
+    def fixed_ops(self, inputs: Sequence[Tensor]) -> tuple[LayerOps, ...]:
+        if self.settings.dense:
+            return super().fixed_ops(inputs)
+        frames = inputs[0]
+        (cells,) = count_ops(self.cells, [frames, frames[:, -self.settings.polarities :]])
+        return (replace(cells, name="cells"),)
+
+    def varying_ops(self, frames: Tensor) -> tuple[LayerOps, ...]:
+        settings = self.settings
+        if settings.dense:
+            return ()
+        past = frames[:, : -settings.polarities]
+        n_pixels, n_heard = past[:, 0].numel(), int(past.sum(1).count_nonzero())
+        learned = settings.surface == "learned"
+        products = settings.polarities * (settings.history + 1) * (HIDDEN if learned else 1)
+        memory = LayerOps(
+            "memory",
+            accumulates=n_heard * settings.polarities * (HIDDEN + 2 if learned else 1),
+            multiply_accumulates=n_heard * products,
+            active_sites=n_heard,
+            sites=n_pixels,
+            dense_multiply_accumulates=n_pixels * products,
+        )
+        per_pixel = past.shape[1] + settings.polarities + 4 * settings.dilation_px
+        support = LayerOps("support", on_host=True, accumulates=n_pixels * per_pixel)
+        levels = measure(Sites(self.condition(frames)[1]))
+        in_channels = settings.polarities + 2 * settings.position
+        return memory, support, *generator_ops(levels, in_channels, settings.polarities)
+
+
+def _dilated(mask: Tensor, radius_px: int) -> Tensor:
+    for pad, axis in (((radius_px, radius_px), 2), ((0, 0, radius_px, radius_px), 1)):
+        wide, side = F.pad(mask, pad), mask.shape[axis]
+        for shift in range(2 * radius_px + 1):
+            mask = mask | wide.narrow(axis, shift, side)
+    return mask

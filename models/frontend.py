@@ -1,0 +1,57 @@
+"""What the host does to events before a model without spikes sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddspike.data.filters import Denoiser, downscale
+from oddspike.engine import Backend
+from oddspike.errors import OddspikeError
+from oddspike.ops import LayerOps
+
+_FILTER_OPS = 5  # the latest of four neighbours' times, its age, and a comparison
+
+
+@dataclass(frozen=True)
+class Frontend:
+    """Removes noise, then merges the pixels of a large sensor, so that its cost stays bounded."""
+
+    sensor_width: int
+    sensor_height: int
+    max_side_px: int
+    noise_us: int
+
+    @property
+    def factor(self) -> int:
+        return -(-max(self.sensor_width, self.sensor_height) // self.max_side_px)
+
+    @property
+    def width(self) -> int:
+        return -(-self.sensor_width // self.factor)
+
+    @property
+    def height(self) -> int:
+        return -(-self.sensor_height // self.factor)
+
+
+class EventFilter:
+    """A ``Frontend`` at work on one recording."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        size = frontend.sensor_width, frontend.sensor_height
+        self._denoiser, self._factor = Denoiser(size, frontend.noise_us), frontend.factor
+        self._n_events = 0
+
+    def __call__(self, events: np.ndarray) -> np.ndarray:
+        self._n_events += len(events)
+        kept = self._denoiser(events)
+        return kept if self._factor == 1 else downscale(kept, self._factor)
+
+    def ops(self) -> LayerOps:
+        return LayerOps("noise filter", on_host=True, accumulates=_FILTER_OPS * self._n_events)
+
+
+def refuse_chip(backend: Backend) -> None:
+    """Stop a model without spikes from seeming to have run in Lava."""
+    if backend.name == "lava":
+        raise OddspikeError("only spiking models run in Lava. Leave out --engine for this model.")
