@@ -51,7 +51,7 @@ def _call(verb: str, show: Callable[[Any], str], as_json: bool, **given: Any) ->
 )
 @option("--full", is_flag=True, help="Use the benchmark's data and training, not shortened ones.")
 @option("--effort", type=float, metavar="X", help="Scales every model's training.")
-@options.seed
+@option("--seed", type=int, metavar="N", help="For the scenario and the training. [default: 0]")
 @options.false_alarms
 @options.scenario_overrides
 @options.target
@@ -124,6 +124,7 @@ def convert(**given: Any) -> None:
 @option("--duration-s", type=float, metavar="S", help="[default: to the end]")
 @option("--frame-ms", type=float, metavar="MS", help="The events in a frame. [default: 50]")
 @options.sensor_size
+@options.resize
 @options.force
 @options.as_json
 def view(**given: Any) -> None:
@@ -242,7 +243,7 @@ def report(**given: Any) -> None:
 @option("--force", is_flag=True, help="Make the chosen cells again, even if they are finished.")
 @options.as_json
 def sweep(**given: Any) -> int:
-    """Train and evaluate a TOML grid of scenarios, models and seeds.
+    """Run a TOML grid of scenarios, models and seeds.
 
     Finished cells are kept and reused. --model, --scenario and --seed may be repeated; the table
     always covers every finished cell of the grid.

@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
@@ -13,13 +14,15 @@ from oddspike.errors import OddspikeError, OddspikeWarning, notify
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 60
-_LOCAL_CONFIG = {
+_LOCAL_CONFIG: dict[str, Any] = {
     # Dask's setting makes malloc return every large array to the system, which slows training.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
+_ONE_AT_A_TIME = threading.Lock()
+"""The threads of a user's worker would share torch's random numbers and the CPU clock."""
 
 
 def available_cores() -> int:
@@ -35,7 +38,7 @@ def run_jobs(
     workers: int | None = None,
     scheduler: str | None = None,
     keep_going: bool = False,
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any], None, None]:
     """Call ``function(*job)`` for each job; yield its index and its result as it finishes.
 
     With one worker and no scheduler, the jobs run in this process. A job that fails raises its
@@ -100,7 +103,8 @@ class _Job:
         self._function, self._arguments = function, arguments
 
     def __call__(self) -> tuple[Any, list[str]]:
-        return _attempt(self._function, self._arguments)
+        with _ONE_AT_A_TIME:
+            return _attempt(self._function, self._arguments)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Streaming a file at the size that a model takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from oddspike.data.reading import EventFile
 from oddspike.detector import Detector
 from oddspike.errors import OddspikeError
-from oddspike.recording import SensorSize
+from oddspike.recording import EVENT_DTYPE, Recording, SensorSize
 from oddspike.scores import Scores
 
 
@@ -51,7 +51,17 @@ class Feed:
             self.end_us = max(self.end_us, int(chunk["t"][-1]) + 1)
             yield chunk if self.size == self.wanted_size else self._rescaled(chunk)
 
-    def scores(self, detector: Detector) -> Iterator[Scores]:
+    def head(self, duration_us: int) -> Recording:
+        """The start of the recording, without reading the rest."""
+        stop_us, parts = self.start_us + duration_us, [np.empty(0, EVENT_DTYPE)]
+        for chunk in self.chunks():
+            parts.append(chunk[chunk["t"] < stop_us])
+            if len(parts[-1]) < len(chunk):
+                break
+        span_us = self.start_us, min(stop_us, self.end_us)
+        return Recording(np.concatenate(parts), self.wanted_size, *span_us, name=self.path.name)
+
+    def scores(self, detector: Detector) -> Generator[Scores, None, None]:
         """A few windows at a time, on the file's clock and in the model's pixels."""
         with naming(self.path), detector.stream(self.start_us) as stream:
             for chunk in self.chunks():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 from oddspike import __version__
 from oddspike.data.folder import LABELS_FILE, SPLITS, DatasetFolder
 from oddspike.errors import OddspikeError
+from oddspike.progress import progress
 
 LOCK_FILE = ".lock"
 _DRAFT_PREFIX = ".draft-"
@@ -38,6 +40,13 @@ def locked(folder: Path, output: Path | None = None, wait: bool = False) -> Iter
         yield
     finally:
         lock.release()
+
+
+def announce(stage: str) -> None:
+    """Name a stage on stderr, unless progress is turned off."""
+    with progress(None, stage) as bar:
+        if not bar.disable:
+            bar.write(f"{stage}...", sys.stderr)
 
 
 def discard(path: Path) -> None:
