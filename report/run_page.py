@@ -16,6 +16,7 @@ from oddspike.report.figures import (
 from oddspike.report.page import Card, Page
 from oddspike.report.run_folder import Json, RunFolder
 from oddspike.report.sections import chip, clips, cost, detection
+from oddspike.report.sections.energy import energy
 from oddspike.report.sections.repeat import repeat
 from oddspike.report.tables import Column, Table, fixed, percent, rough, si, whole
 
@@ -39,7 +40,8 @@ def run_page(folder: Path, results: Json) -> Page:
         cost.operations(run),
         cost.spikes(run),
         cost.latency(run),
-        *([chip.energy(run.deploy), chip.fit(run.deploy)] if run.deploy else []),
+        energy(run),
+        *([chip.fit(run.deploy)] if run.deploy else []),
         repeat(results, [_training_table(run)]),
     ]
     return Page(
@@ -68,6 +70,8 @@ def _detection_answer(run: RunFolder) -> str:
     caught = f"{name} caught {alarms['caught']:,} of {alarms['anomalies']:,} anomalies"
     if alarms["caught"]:
         caught += f", typically {si(alarms['median_delay_ms'] / 1e3, 's')} after they began"
+    if not alarms["normal_s"]:
+        return f"{caught}. The test clips hold no normal activity on which to count false alarms."
     return f"{caught}, and {false}."
 
 

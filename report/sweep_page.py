@@ -21,6 +21,7 @@ from oddspike.report.page import Block, Card, Page, Section
 from oddspike.report.run_folder import Json
 from oddspike.report.sections.cost import COUNTING_RULE
 from oddspike.report.sections.detection import curve_plots, mean_curves
+from oddspike.report.sections.energy import PRECISIONS, arithmetic_table
 from oddspike.report.sections.repeat import repeat
 from oddspike.report.sweep_results import Sweep
 from oddspike.report.tables import Column, Table, fixed, rough, si, whole
@@ -34,7 +35,7 @@ def sweep_page(results: Json) -> Page:
     means = "Each figure is the mean over kinds of anomaly, then over seeds, then over scenarios."
     sections = [
         Section("detection", "Detection", means, [_ranking(sweep), _alarms(sweep)]),
-        Section("cost", "Cost", COUNTING_RULE, [_cost(sweep)]),
+        Section("cost", "Cost", COUNTING_RULE, [_cost(sweep), _arithmetic(sweep)]),
         *(_scenario(sweep, number, name) for number, name in enumerate(sweep.scenarios, 1)),
     ] * bool(sweep.variants)
     cautions = []
@@ -172,6 +173,15 @@ def _cost(sweep: Sweep) -> Table:
     rows = [[v, *(sweep.mean(v, *keys) for keys in columns)] for v in sweep.variants]
     note = "Means for one scenario. An effort of 1 is a model's full amount of training."
     return Table("cost", "Operations and time", [_MODEL, *columns.values()], rows, note)
+
+
+def _arithmetic(sweep: Sweep) -> Table:
+    return arithmetic_table(
+        {
+            v: {form: sweep.mean(v, "arithmetic_uj_per_50ms", form) for form in PRECISIONS}
+            for v in sweep.variants
+        }
+    )
 
 
 def _scenario(sweep: Sweep, number: int, scenario: str) -> Section:

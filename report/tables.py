@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 MISSING = "–"
@@ -36,20 +37,22 @@ def si(value: float, unit: str = "") -> str:
     """Three significant digits and a metric prefix, as in 12.3 mJ."""
     rounded = float(f"{value:.3g}")
     power = math.floor(math.log10(abs(rounded)) / 3) if rounded else 0
-    power = min(max(power, -5 if unit else 0), 5)
-    return f"{rounded / 1000**power:.3g}\N{NO-BREAK SPACE}{_PREFIXES[power]}{unit}".strip()
+    power = min(max(power, -5 if unit else 0), 0 if unit == "s" else 5)
+    return f"{rough(rounded / 1000**power)}\N{NO-BREAK SPACE}{_PREFIXES[power]}{unit}".strip()
 
 
 def percent(fraction: float) -> str:
     """A share, with as many decimals as keep it from looking like none or all."""
     nearest_end = min(abs(fraction), abs(1 - fraction))
-    decimals = 0 if nearest_end >= 0.1 or not nearest_end else 1 if nearest_end >= 0.001 else 3
+    decimals = 0
+    if 0 < nearest_end < 0.1:
+        decimals = max(1, -math.floor(math.log10(nearest_end) + 1e-6) - 2)
     return f"{fraction:.{decimals}%}"
 
 
 def rough(value: float) -> str:
     """Three significant digits or a whole number, never with an exponent."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 4):.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{Decimal(f'{value:.3g}'):f}"
 
 
 fixed = "{:.3f}".format

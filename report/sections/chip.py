@@ -1,9 +1,9 @@
-"""A deployment: whether Lava agrees, whether the network fits, and what it would draw."""
+"""A deployment: whether Lava agrees, and whether the network fits."""
 
 from oddspike.metrics import share
 from oddspike.report import charts
 from oddspike.report.canvas import Plot
-from oddspike.report.figures import counted, scaled
+from oddspike.report.figures import counted
 from oddspike.report.page import Block, Facts, Section
 from oddspike.report.run_folder import Json
 from oddspike.report.tables import Column, Table, percent, si, whole
@@ -46,42 +46,6 @@ def fit(deploy: Json) -> Section:
     return Section("chip", "Chip", intro, blocks)
 
 
-def energy(deploy: Json) -> Section:
-    estimate = deploy["estimate"]
-    parts = {part["name"]: scaled(part["uj_per_50ms"], 1e-6) for part in estimate["energy_parts"]}
-    arithmetic = estimate["arithmetic_uj_per_50ms"]
-    twins = {
-        f"{_words(network)}, {form}": scaled(uj, 1e-6)
-        for network in ("spiking", "dense_twin")
-        for form, uj in arithmetic[network].items()
-    }
-    rows = [[p["name"], parts[p["name"]], p["source"]] for p in estimate["energy_parts"]]
-    rows.append(["total", scaled(estimate["energy_uj_per_50ms"], 1e-6), ""])
-    blocks: list[Block] = [
-        _energy_plot(
-            "energy",
-            f"Energy for each 50 ms on {estimate['chip']}",
-            parts,
-            "Lines span the published constants.",
-        ),
-        _energy_plot(
-            "arithmetic-energy", "Energy of the arithmetic alone", twins, arithmetic["source"]
-        ),
-        Table(
-            "energy",
-            f"Energy for each 50 ms on {estimate['chip']}, by part",
-            [Column("Part"), Column("Energy", unit="J", estimated=True), Column("Source")],
-            rows,
-            f"On {counted(estimate['cores'], 'core')} of {counted(estimate['chips'], 'chip')}.",
-        ),
-        Facts("Sources", {f"[{i}]": text for i, text in enumerate(estimate["sources"], 1)}),
-    ]
-    intro = (
-        f"Estimates: measured counts, multiplied by published constants. {estimate['note'] or ''}"
-    )
-    return Section("energy", "Energy", intro, blocks)
-
-
 def _words(key: str) -> str:
     return key.replace("_bytes", " (bytes)").replace("_", " ")
 
@@ -121,8 +85,3 @@ def _mapping_table(layers: list[Json]) -> Table:
         rows,
         note,
     )
-
-
-def _energy_plot(name: str, title: str, joules: Json, note: str) -> Plot:
-    figure = charts.bars(joules, lambda value: si(value, "J"), estimated=True)
-    return Plot(name, title, figure, note, estimated=True)

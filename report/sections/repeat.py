@@ -16,8 +16,9 @@ def repeat(results: Json, details: Sequence[Block]) -> Section:
         "Packages": ", ".join(f"{name} {version}" for name, version in packages.items()),
     }
     blocks = [Listing("Command", made["command"]), *details, Facts("Environment", facts)]
-    if made.get("scenario"):
-        text = json.dumps(made["scenario"], indent=2, ensure_ascii=False)
-        blocks.append(Listing("Every setting of the scenario", text, folded=True))
+    for key in ("scenario", "grid"):
+        if made.get(key):
+            text = json.dumps(made[key], indent=2, ensure_ascii=False)
+            blocks.append(Listing(f"Every setting of the {key}", text, folded=True))
     intro = "The file results.json, beside this page, holds every figure unrounded."
     return Section("repeat", "Repeat it", intro, blocks)

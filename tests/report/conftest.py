@@ -48,6 +48,7 @@ def entry(name, clips, cost):
         "training": {"cpu_s": 3, "effort": 1, "seed": 0, "train_s": 30, "held_out_s": 9},
         "metrics": summarise(clips) | {"localisation_auroc": None} if clips else None,
         "ops": OpCounts(layers, 1).summary(),
+        "arithmetic_uj_per_50ms": {"fp32": cost / 1e6, "int8": cost / 2e7},
         "timing": {
             "cpu_ms_per_50ms": 1.0,
             "realtime_factor": 50.0,
