@@ -6,10 +6,13 @@ from typing import Any
 # Resolved on first use, so that the fast engine loads neither torch nor Lava.
 _HOMES = {
     "FastEngine": "fast.engine",
+    "LavaEngine": "lava.engine",
+    "NetworkProcess": "lava.processes.network",
     "OnnxEngine": "onnx_engine",
     "QuantisedSnn": "torch_engine",
     "TorchEngine": "torch_engine",
     "check_network": "rules",
+    "import_lava": "lava.adapter",
 }
 __all__ = list(_HOMES)
 
