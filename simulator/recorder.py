@@ -1,0 +1,163 @@
+"""Recording a clip: cast, render, sense and label, a short stretch at a time."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddspike.errors import OddspikeError
+from oddspike.recording import Interval, Recording, Truth, make_events
+from oddspike.simulator.backdrop import Wall
+from oddspike.simulator.cast import Cast, Track
+from oddspike.simulator.clips import Clip
+from oddspike.simulator.extras import ExtraKeeper
+from oddspike.simulator.renderer import renderer_type
+from oddspike.simulator.scenario import Scenario
+from oddspike.simulator.sensor import SENSORS
+from oddspike.simulator.stage import Stage
+
+_WARM_UP_FRAMES = 30
+_MAX_CHUNK_FRAMES, _MAX_CHUNK_US = 500, 500_000
+_MAX_CHUNK_POSES, _MAX_CHUNK_PIXELS = 100_000, 50_000_000
+
+
+def stream(
+    scenario: Scenario, clip: Clip | None = None, renderer: str = "numba", right_eye: bool = False
+) -> Iterator[Recording]:
+    """A clip as consecutive short recordings, in constant memory.
+
+    All are on the clip's clock, their intervals too. ``joined`` makes one recording of them.
+    """
+    clip = clip or Clip()
+    clip.check(scenario)
+    if right_eye and not scenario.camera.stereo_baseline:
+        raise OddspikeError(f"{scenario.name} has one camera. Set camera.stereo_baseline.")
+    with closing(_Recorder(scenario, clip, renderer, right_eye)) as recorder:
+        step_us, end_us = _chunk_us(scenario), clip.duration_us(scenario)
+        for start_us in range(0, end_us, step_us):
+            yield recorder.chunk(start_us, min(start_us + step_us, end_us))
+
+
+def record(
+    scenario: Scenario, clip: Clip | None = None, renderer: str = "numba", right_eye: bool = False
+) -> Recording:
+    """A whole clip, with its truth. By default it is the first normal test clip."""
+    return joined(stream(scenario, clip, renderer, right_eye))
+
+
+def joined(chunks: Iterable[Recording]) -> Recording:
+    """Consecutive chunks of a stream, as one recording."""
+    parts = list(chunks)
+    truths = [part.truth for part in parts if part.truth]
+    truth = Truth(
+        merged(interval for truth in truths for interval in truth.intervals),
+        np.concatenate([truth.object_ids for truth in truths]),
+        np.concatenate([truth.anomalous for truth in truths]),
+        {key: np.concatenate([truth.extras[key] for truth in truths]) for key in truths[0].extras},
+    )
+    events = np.concatenate([part.events for part in parts])
+    return replace(parts[0], events=events, stated_end_us=parts[-1].end_us, truth=truth)
+
+
+def merged(intervals: Iterable[Interval]) -> tuple[Interval, ...]:
+    """Join the intervals of one kind that touch or overlap."""
+    result: list[Interval] = []
+    for new in sorted(intervals, key=lambda interval: (interval.kind, interval.start_us)):
+        if result and result[-1].kind == new.kind and new.start_us <= result[-1].end_us:
+            result[-1] = replace(result[-1], end_us=max(result[-1].end_us, new.end_us))
+        else:
+            result.append(new)
+    return tuple(sorted(result, key=lambda interval: interval.start_us))
+
+
+def _chunk_us(scenario: Scenario) -> int:
+    camera = scenario.camera
+    parts = sum(group.count[1] for group in scenario.objects.values())
+    parts += 12 * sum(g.count[1] for g in (scenario.figures | scenario.vehicles).values())
+    by_size = _MAX_CHUNK_POSES // max(parts, 1), _MAX_CHUNK_PIXELS // (camera.width * camera.height)
+    frames = min(_MAX_CHUNK_FRAMES, _MAX_CHUNK_US // camera.frame_us, *by_size)
+    return camera.frame_us * max(frames, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Shot:
+    """The cast over some frames, as a renderer takes it."""
+
+    tracks: list[Track]
+    owners: np.ndarray
+    poses: np.ndarray
+    views: np.ndarray
+    areas: np.ndarray
+    """The visible pixels of each part in each frame, once it is drawn."""
+
+
+class _Recorder:
+    """A frame shows the scene at its end, and gives the events since the frame before."""
+
+    def __init__(self, scenario: Scenario, clip: Clip, renderer: str, right_eye: bool) -> None:
+        self._scenario, self._clip, self._right_eye = scenario, clip, right_eye
+        self._stage = stage = Stage(scenario)
+        start_us = -_WARM_UP_FRAMES * scenario.camera.frame_us
+        self._cast = Cast(scenario, clip, stage, scenario.speed * start_us / 1e6)
+        self._phases = np.random.default_rng(clip.seed(scenario, "shake")).random((3, 3))
+        wall_rng = np.random.default_rng(clip.seed(scenario, "backdrop", right_eye))
+        self._wall = Wall(scenario, stage, wall_rng)
+        self._extras = ExtraKeeper(scenario, stage)
+        self._renderer = renderer_type(renderer)(scenario, stage)
+        first = self._shot(np.array([start_us]))
+        backdrop = self._wall.image(first.views[0])
+        self._renderer.draw(first.poses[0], first.views[0], backdrop, first.areas[0])
+        seed, sensor = clip.seed(scenario, "sensor", right_eye), SENSORS[scenario.sensor.model]
+        self._sensor = sensor(scenario, self._renderer.frame, seed, int(right_eye))
+        step_us = _chunk_us(scenario)
+        for t_us in range(start_us, 0, step_us):
+            self._film(self._edges_us(t_us, min(t_us + step_us, 0)))
+
+    def chunk(self, start_us: int, end_us: int) -> Recording:
+        camera, edges_us = self._scenario.camera, self._edges_us(start_us, end_us)
+        shot, rows = self._film(edges_us)
+        rows = np.concatenate([*rows, self._sensor.noise(start_us, end_us)])
+        t_us, pixel, polarity, ids = rows[np.argsort(rows[:, 0], kind="stable")].T
+        anomalous, intervals = np.zeros(len(rows), bool), []
+        for track in (track for track in shot.tracks if track.odd.any()):
+            own = np.flatnonzero(ids == track.id)
+            anomalous[own] = track.odd[(t_us[own] - start_us) // camera.frame_us]
+            intervals += self._intervals(track, shot, edges_us)
+        y, x = np.divmod(pixel, camera.width)
+        truth = Truth(merged(intervals), ids.astype(np.int32), anomalous, self._extras.take())
+        events, size = make_events(x, y, t_us, polarity), (camera.width, camera.height, 2)
+        return Recording(events, size, start_us, end_us, truth, self._clip.name)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _edges_us(self, start_us: int, end_us: int) -> list[int]:
+        return [*range(start_us, end_us, self._scenario.camera.frame_us), end_us]
+
+    def _shot(self, t_us: np.ndarray) -> _Shot:
+        t_s = self._scenario.speed * t_us / 1e6
+        tracks = self._cast.tracks(t_s)
+        owners = np.array([track.id for track in tracks for _ in track.agent.parts], np.int32)
+        self._renderer.load([part for track in tracks for part in track.agent.parts], owners)
+        poses = np.hstack([np.empty((len(t_s), 0, 3, 4)), *(track.poses for track in tracks)])
+        views = self._stage.views(t_s, self._phases, self._right_eye)
+        return _Shot(tracks, owners, poses, views, np.zeros(poses.shape[:2], np.int32))
+
+    def _film(self, edges_us: list[int]) -> tuple[_Shot, list[np.ndarray]]:
+        shot, rows = self._shot(np.array(edges_us[1:])), []
+        wall, renderer, extras = self._wall, self._renderer, self._extras
+        for i, view in enumerate(shot.views):
+            backdrop = wall.image(view) if wall.changes else None
+            renderer.draw(shot.poses[i], view, backdrop, shot.areas[i])
+            rows.append(self._sensor.sense(renderer.frame, edges_us[i], edges_us[i + 1]))
+            if edges_us[i + 1] >= extras.due_us:
+                extras.keep(edges_us[i + 1], renderer.frame, view, shot.tracks, i)
+        return shot, rows
+
+    def _intervals(self, track: Track, shot: _Shot, edges_us: list[int]) -> list[Interval]:
+        """When an agent is both behaving anomalously and in view."""
+        visible_px = shot.areas[:, shot.owners == track.id].sum(axis=1)
+        shown = track.odd & (visible_px >= self._scenario.labels.min_visible_px)
+        runs = np.flatnonzero(np.diff(shown, prepend=False, append=False)).reshape(-1, 2)
+        return [Interval(edges_us[a], edges_us[b], track.agent.kind or "") for a, b in runs]
