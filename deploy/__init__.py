@@ -12,6 +12,9 @@ _HOMES = {
     "QuantisedSnn": "torch_engine",
     "TorchEngine": "torch_engine",
     "check_network": "rules",
+    "convert": "conversion.convert",
+    "run_to_end": "comparison",
+    "trace": "conversion.convert",
     "import_lava": "lava.adapter",
 }
 __all__ = list(_HOMES)
