@@ -13,6 +13,7 @@ _HOMES = {
     "load_scenario": "loading",
     "plan": "clips",
     "record": "recorder",
+    "shape_clips": "recognition",
     "stream": "recorder",
     "template": "loading",
 }

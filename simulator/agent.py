@@ -16,6 +16,8 @@ class Agent:
 
     class_name: str
     parts: tuple[Part, ...]
+    path: Callable[[np.ndarray], np.ndarray]
+    """Gives its position at each time."""
     poses: Callable[[np.ndarray], np.ndarray]
     """Gives a 3×4 matrix, from mesh to world, for each time and part."""
     life_s: tuple[float, float]

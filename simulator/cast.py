@@ -4,18 +4,20 @@ A group has a number of places, drawn for each clip. When an agent leaves, the n
 place. An anomalous agent takes a place like any other, so that the count gives nothing away.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, tee
 
 import numpy as np
 
 from oddspike.simulator.agent import Agent, Maker
 from oddspike.simulator.clips import Clip
+from oddspike.simulator.crowd import SETTLE_S, Crowd
+from oddspike.simulator.geometry import about
 from oddspike.simulator.groups import Figures, Objects, Vehicles
 from oddspike.simulator.objects import ObjectMaker
+from oddspike.simulator.roles import Place, Role, cue_s, long_ago, succession
 from oddspike.simulator.scenario import FREE, Scenario
 from oddspike.simulator.stage import Stage
 from oddspike.simulator.traffic import FigureMaker, VehicleMaker
@@ -26,24 +28,6 @@ MAKERS: dict[type, Callable[..., Maker]] = {
     Vehicles: VehicleMaker,
 }
 _GOLDEN = (5**0.5 - 1) / 2
-_MARGIN = 0.075
-
-
-@dataclass(eq=False)
-class Role:
-    """An agent in a clip. Its own clock reads 0 at the scene's time ``zero_s``."""
-
-    agent: Agent
-    zero_s: float
-    id: int = 0
-
-    @property
-    def birth_s(self) -> float:
-        return self.zero_s + self.agent.life_s[0]
-
-    @property
-    def death_s(self) -> float:
-        return self.zero_s + self.agent.life_s[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,58 +42,6 @@ class Track:
     """For each frame, whether it is behaving anomalously."""
 
 
-class Place:
-    """One agent after another."""
-
-    def __init__(self, roles: Iterator[Role]) -> None:
-        self._roles, self.role = roles, next(roles)
-
-    def move_on(self) -> None:
-        self.role = next(self._roles)
-
-    def during(self, first_s: float, last_s: float) -> Iterator[Role]:
-        """The roles of a stretch of time. Stretches must come in order."""
-        while self.role.death_s <= first_s:
-            self.move_on()
-        yield self.role
-        while self.role.death_s <= last_s:
-            self.move_on()
-            yield self.role
-
-
-def _succession(draw: Callable[[], Agent], anchor: Role, start_s: float) -> Iterator[Role]:
-    """Agents end to end from ``start_s``, one of whom is ``anchor``."""
-    roles = [anchor]
-    while roles[-1].birth_s > start_s and math.isfinite((agent := draw()).life_s[1]):
-        roles.append(Role(agent, roles[-1].birth_s - agent.life_s[1]))
-    yield from reversed(roles)
-    role = anchor
-    while True:
-        agent = draw()
-        role = Role(agent, role.death_s - np.nan_to_num(agent.life_s[0], neginf=0))
-        yield role
-
-
-def _long_ago(agent: Agent, rng: np.random.Generator) -> Role:
-    """A first agent, born so early that the scene is in its steady state by time 0."""
-    birth_s, death_s = agent.life_s
-    if not math.isfinite(death_s - birth_s):
-        return Role(agent, 0.0)
-    return Role(agent, -birth_s - (death_s - birth_s) * rng.uniform(1, 3))
-
-
-def _cue_s(agent: Agent, clip_s: float, rng: np.random.Generator) -> float:
-    """The zero of an odd agent's clock: its episode lies anywhere in the clip, if it fits."""
-    assert agent.episode_s is not None
-    first_s, last_s = np.clip(agent.episode_s, *agent.life_s)
-    if not math.isfinite(first_s):
-        return 0.0
-    spare_s = (1 - 2 * _MARGIN) * clip_s - (last_s - first_s)
-    if spare_s < 0:
-        return rng.uniform(0.15, 0.5) * clip_s - first_s
-    return _MARGIN * clip_s + rng.uniform(0, spare_s) - first_s
-
-
 class Cast:
     """Gives the tracks of a clip's agents, a stretch of the scene's time after another."""
 
@@ -117,19 +49,29 @@ class Cast:
         self._scenario, self._clip, self._stage, self._ids = scenario, clip, stage, count(1)
         groups = scenario.groups
         self._makers = {k: MAKERS[type(g)](g, scenario, stage) for k, g in groups.items()}
-        self._places = {name: self._fill(name, start_s) for name in groups}
+        self._places: dict[str, list[Place]] = {}
+        self._crowds: dict[str, Crowd] = {}
+        for name, group in groups.items():
+            reacts = isinstance(group, Figures) and group.reacts
+            lines = self._lines(name, start_s - SETTLE_S * reacts)
+            if isinstance(group, Figures) and reacts and lines:
+                pairs = [tee(line) for line in lines]  # the crowd steps ahead of the frames
+                lines, ahead = [pair[0] for pair in pairs], [Place(pair[1]) for pair in pairs]
+                self._crowds[name] = Crowd(group, ahead, start_s - SETTLE_S)
+            self._places[name] = [Place(line) for line in lines]
 
     def tracks(self, t_s: np.ndarray) -> list[Track]:
-        return [
-            self._track(role, t_s - role.zero_s)
-            for places in self._places.values()
-            for place in places
-            for role in place.during(t_s[0], t_s[-1])
-        ]
+        tracks = []
+        for name, places in self._places.items():
+            steering = self._crowds[name].at(t_s) if name in self._crowds else [[t_s]] * len(places)
+            for place, (clock_s, *swerve) in zip(places, steering, strict=True):
+                roles = place.during(clock_s[0], clock_s[-1])
+                tracks += [self._track(role, clock_s - role.zero_s, swerve) for role in roles]
+        return tracks
 
-    def _track(self, role: Role, own_s: np.ndarray) -> Track:
+    def _track(self, role: Role, own_s: np.ndarray, swerve: list[np.ndarray]) -> Track:
         agent, role.id = role.agent, role.id or next(self._ids)
-        poses = agent.poses(own_s)
+        poses = _swerved(agent, own_s, *swerve) if swerve else agent.poses(own_s)
         poses[..., 3] += self._stage.velocity * role.zero_s
         present = (own_s >= agent.life_s[0]) & (own_s < agent.life_s[1])
         poses[~present] = np.nan
@@ -137,15 +79,16 @@ class Cast:
         odd = present & (own_s >= first_s) & (own_s < last_s) & (agent.kind is not None)
         return Track(role.id, agent, poses, odd)
 
-    def _fill(self, name: str, start_s: float) -> list[Place]:
-        scenario, clip, places = self._scenario, self._clip, []
+    def _lines(self, name: str, start_s: float) -> list[Iterator[Role]]:
+        """The roles of each of a group's places."""
+        scenario, clip, lines = self._scenario, self._clip, []
         odd = self._odd_roles(name)
         for index in range(max(self._count(name), len(odd))):
             rng = np.random.default_rng(clip.seed(scenario, "place", name, index))
             draw = partial(self._makers[name].normal, rng, clip.kind == FREE)
-            anchor = odd[index] if index < len(odd) else _long_ago(draw(), rng)
-            places.append(Place(_succession(draw, anchor, start_s)))
-        return places
+            anchor = odd[index] if index < len(odd) else long_ago(draw(), rng)
+            lines.append(succession(draw, anchor, start_s))
+        return lines
 
     def _count(self, name: str) -> int:
         """Golden-ratio steps spread the counts evenly over the clips of every kind."""
@@ -160,5 +103,17 @@ class Cast:
             return []
         rng = np.random.default_rng(clip.seed(scenario, "anomaly"))
         agents = self._makers[anomaly.replaced_by or name].odd(clip.kind, anomaly, rng)
-        zero_s = _cue_s(agents[0], scenario.speed * clip.duration_us(scenario) / 1e6, rng)
+        zero_s = cue_s(agents[0], scenario.speed * clip.duration_us(scenario) / 1e6, rng)
         return [Role(agent, zero_s) for agent in agents]
+
+
+def _swerved(
+    agent: Agent, own_s: np.ndarray, offset: np.ndarray, heading_deg: np.ndarray
+) -> np.ndarray:
+    """An agent's poses, moved in depth and turned towards where it is going."""
+    poses, ground = agent.poses(own_s), agent.path(own_s)
+    direction = np.sign(agent.path(own_s + 0.01)[:, 0] - ground[:, 0])
+    poses[..., 3] -= ground[:, None]
+    poses = about(1, -direction * heading_deg)[:, None] @ poses
+    poses[..., 3] += (ground + np.outer(offset, [0, 0, 1]))[:, None]
+    return poses

@@ -108,6 +108,10 @@ class Figures(Traffic):
     avoid: bool = False
     startle: Share = 0.0
 
+    @property
+    def reacts(self) -> bool:
+        return self.avoid or self.startle > 0
+
 
 class Vehicles(Traffic):
     height: Range = (28.0, 32.0)

@@ -147,7 +147,9 @@ class ObjectMaker:
         life_s = self._stage.lifetime(flight.path, radius, speed)
         episode_s = (-flight.episode_s / 2, flight.episode_s / 2) if flight.episode_s else None
         part = Part(mesh, rng.uniform(*group.brightness), noise)
-        return Agent(name, (part,), flight.poses, life_s, episode_s, *self._verdict(g, z))
+        return Agent(
+            name, (part,), flight.path, flight.poses, life_s, episode_s, *self._verdict(g, z)
+        )
 
     def _verdict(self, g: int, z: np.ndarray) -> tuple[str | None, float]:
         """The test that an agent fails worst, if it fails any, and its lowest ln p."""

@@ -11,16 +11,10 @@ import numpy as np
 
 from oddspike.jit import kernel
 from oddspike.simulator.mesh import Mesh
-from oddspike.simulator.renderer import Frame, Part, fog_line, towards_light
+from oddspike.simulator.renderer import Frame, Part, fog_line, sample_places, towards_light
 from oddspike.simulator.scenario import Scenario
 from oddspike.simulator.stage import Stage
 
-SAMPLE_COLUMNS = {
-    1: (0,),
-    4: (1, 3, 0, 2),
-    8: (7, 2, 4, 0, 6, 3, 1, 5),
-    16: (1, 8, 4, 11, 15, 7, 3, 12, 0, 9, 5, 13, 2, 10, 6, 14),
-}
 _SHADE_BITS, _PART_BITS = 20, 16
 _NEAR_SHIFT = _SHADE_BITS + _PART_BITS
 _GUARD = 8192.0  # room for rounding errors, so that they never carry into another field
@@ -246,7 +240,7 @@ class Rasteriser:
         light = (*towards_light(scenario), scenario.light.ambient, *fog_line(scenario, stage))
         self._optics = np.array([*lens, *light, scenario.backdrop.brightness], np.float32)
         self._near = stage.near
-        self._offsets = np.tile((np.array(SAMPLE_COLUMNS[per_pixel]) + 0.5) / per_pixel, height)
+        self._offsets = np.tile(sample_places(per_pixel)[:, 0], height)
         self._samples = np.zeros((height * per_pixel, width), np.int64)
         self._cells = np.ones((height, -(-width // _CELL)), np.uint8)
         self._changed = np.empty(height * width + 1, np.int32)

@@ -27,7 +27,7 @@ def stream(
 ) -> Iterator[Recording]:
     """A clip as consecutive short recordings, in constant memory.
 
-    All are on the clip's clock, their intervals too. ``joined`` makes one recording of them.
+    All are on the clip's clock. An interval comes whole, in the chunk that shows it to be over.
     """
     clip = clip or Clip()
     clip.check(scenario)
@@ -51,7 +51,7 @@ def joined(chunks: Iterable[Recording]) -> Recording:
     parts = list(chunks)
     truths = [part.truth for part in parts if part.truth]
     truth = Truth(
-        merged(interval for truth in truths for interval in truth.intervals),
+        tuple(interval for truth in truths for interval in truth.intervals),
         np.concatenate([truth.object_ids for truth in truths]),
         np.concatenate([truth.anomalous for truth in truths]),
         {key: np.concatenate([truth.extras[key] for truth in truths]) for key in truths[0].extras},
@@ -60,7 +60,7 @@ def joined(chunks: Iterable[Recording]) -> Recording:
     return replace(parts[0], events=events, stated_end_us=parts[-1].end_us, truth=truth)
 
 
-def merged(intervals: Iterable[Interval]) -> tuple[Interval, ...]:
+def _merged(intervals: Iterable[Interval]) -> tuple[Interval, ...]:
     """Join the intervals of one kind that touch or overlap."""
     result: list[Interval] = []
     for new in sorted(intervals, key=lambda interval: (interval.kind, interval.start_us)):
@@ -104,6 +104,7 @@ class _Recorder:
         wall_rng = np.random.default_rng(clip.seed(scenario, "backdrop", right_eye))
         self._wall = Wall(scenario, stage, wall_rng)
         self._extras = ExtraKeeper(scenario, stage)
+        self._open: list[Interval] = []
         self._renderer = renderer_type(renderer)(scenario, stage)
         first = self._shot(np.array([start_us]))
         backdrop = self._wall.image(first.views[0])
@@ -125,7 +126,9 @@ class _Recorder:
             anomalous[own] = track.odd[(t_us[own] - start_us) // camera.frame_us]
             intervals += self._intervals(track, shot, edges_us)
         y, x = np.divmod(pixel, camera.width)
-        truth = Truth(merged(intervals), ids.astype(np.int32), anomalous, self._extras.take())
+        truth = Truth(
+            self._ended(intervals, end_us), ids.astype(np.int32), anomalous, self._extras.take()
+        )
         events, size = make_events(x, y, t_us, polarity), (camera.width, camera.height, 2)
         return Recording(events, size, start_us, end_us, truth, self._clip.name)
 
@@ -154,6 +157,12 @@ class _Recorder:
             if edges_us[i + 1] >= extras.due_us:
                 extras.keep(edges_us[i + 1], renderer.frame, view, shot.tracks, i)
         return shot, rows
+
+    def _ended(self, intervals: list[Interval], now_us: int) -> tuple[Interval, ...]:
+        """Hold back the intervals that may go on in the next chunk."""
+        so_far, last_us = _merged(self._open + intervals), self._clip.duration_us(self._scenario)
+        self._open = [interval for interval in so_far if interval.end_us == now_us < last_us]
+        return tuple(interval for interval in so_far if interval not in self._open)
 
     def _intervals(self, track: Track, shot: _Shot, edges_us: list[int]) -> list[Interval]:
         """When an agent is both behaving anomalously and in view."""

@@ -13,6 +13,12 @@ from oddspike.simulator.scenario import Scenario
 from oddspike.simulator.stage import Stage
 
 RENDERERS = {"numba": "raster.Rasteriser", "pyrender": "gl.Pyrender"}
+_SAMPLE_COLUMNS = {
+    1: (0,),
+    4: (1, 3, 0, 2),
+    8: (7, 2, 4, 0, 6, 3, 1, 5),
+    16: (1, 8, 4, 11, 15, 7, 3, 12, 0, 9, 5, 13, 2, 10, 6, 14),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +69,11 @@ def renderer_type(name: str) -> type[Renderer]:
         raise unknown_choice("renderer", name, RENDERERS)
     module, attribute = RENDERERS[name].split(".")
     return getattr(import_module(f"oddspike.simulator.{module}"), attribute)
+
+
+def sample_places(samples: int) -> np.ndarray:
+    """Where in a pixel its samples lie, as x and y. No two share a row or a column."""
+    return (np.column_stack([_SAMPLE_COLUMNS[samples], range(samples)]) + 0.5) / samples
 
 
 def towards_light(scenario: Scenario) -> np.ndarray:

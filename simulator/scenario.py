@@ -96,8 +96,11 @@ class Scenario(Table):
     def _check(self) -> "Scenario":
         self._check_sizes()
         self._check_geometry()
-        if taken := set(self.meshes) & set(SHAPES):
-            raise ValueError(f"meshes.{taken.pop()}: a built-in shape has this name")
+        for name, path in self.meshes.items():
+            if self.class_names.count(name) > 1:
+                raise ValueError(f"meshes.{name}: a built-in class has this name. Choose another")
+            if not path.is_file():
+                raise ValueError(f"meshes.{name}: {path} is not a file. Mend the path")
         for name, group in self.objects.items():
             self._check_objects(f"objects.{name}", group)
         for name, action in self.actions.items():

@@ -34,7 +34,7 @@ def _icosphere() -> Solid:
 
 
 def _bundled(name: str) -> Solid:
-    """Our two files hold plain triangles, and trimesh takes longer to import than a clip to make."""
+    """Our two files hold plain triangles, which spares us the slow import of trimesh."""
     text = (Path(__file__).with_name("meshes") / f"{name}.obj").read_text("utf-8")
     rows = [line.split() for line in text.splitlines()]
     points = np.array([row[1:] for row in rows if row[:1] == ["v"]], float)
@@ -69,8 +69,6 @@ def _upright(solid: Solid) -> Solid:
 
 def shape_mesh(source: str | Path, shading: str, size_by: str, grainy: bool) -> Mesh:
     """A built-in shape or a mesh file, at unit size. Surface noise needs a ``grainy`` one."""
-    if isinstance(source, Path) and not source.is_file():
-        raise OddspikeError(f"the mesh {source} does not exist. Mend its path under [meshes].")
     changed_ns = source.stat().st_mtime_ns if isinstance(source, Path) else 0
     return _shape_mesh(source, shading, size_by, grainy, changed_ns)
 

@@ -106,11 +106,10 @@ class FigureMaker:
     ) -> Agent:
         walk = Walk(route, Build.draw(rng), script, rng.random(), lag_s)
         middle = np.array([0, route.height / 2, 0])
-        life_s = self._stage.lifetime(
-            lambda t_s: walk.ground(t_s) + middle, 0.55 * route.height, route.speed
-        )
+        radius = route.height * (1.0 if self._group.reacts else 0.55)
+        life_s = self._stage.lifetime(lambda t_s: walk.ground(t_s) + middle, radius, route.speed)
         episode_s = walk.episode_s if kind else None
-        return Agent("figure", dressed(rng), walk.poses, life_s, episode_s, kind)
+        return Agent("figure", dressed(rng), walk.ground, walk.poses, life_s, episode_s, kind)
 
 
 _WHEEL = 0.17
@@ -167,4 +166,4 @@ class VehicleMaker:
         parts = (Part(body, paint), Part(windows, 0.4 * paint), *wheels)
         middle = np.array([0, route.height / 2, 0])
         life_s = self._stage.lifetime(lambda t_s: ground(t_s) + middle, route.height, route.speed)
-        return Agent("vehicle", parts, poses, life_s)
+        return Agent("vehicle", parts, ground, poses, life_s)

@@ -1,0 +1,34 @@
+"""Clips of one shape each, for training classifiers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from oddspike.errors import OddspikeError
+from oddspike.lazy import LazySequence
+from oddspike.recording import Recording
+from oddspike.simulator.clips import Clip
+from oddspike.simulator.loading import Overrides, load_scenario
+from oddspike.simulator.recorder import record
+from oddspike.simulator.scenario import Scenario
+
+
+def shape_clips(
+    per_class: int,
+    split: str = "train",
+    overrides: Overrides | None = None,
+    scenario: Scenario | Path | str = "shapes",
+) -> Sequence[tuple[Recording, int]]:
+    """Clips with their class ids, made when asked for. The classes take turns."""
+    scene = load_scenario(scenario, overrides)
+    if len(scene.groups) != 1 or not scene.objects:
+        raise OddspikeError(f"{scene.name}: clips of one shape need a single group of objects.")
+    ((name, group),) = scene.objects.items()
+
+    def clip(index: int) -> tuple[Recording, int]:
+        shape = group.shapes[index % len(group.shapes)]
+        only = scene.model_copy(
+            update={"objects": {name: group.model_copy(update={"shapes": (shape,)})}}
+        )
+        return record(only, Clip(index=index, split=split)), scene.class_names.index(shape)
+
+    return LazySequence(per_class * len(group.shapes), clip)
