@@ -68,8 +68,8 @@ def run(baselines: tuple[str, ...], **given: Any) -> int:
     """
     chosen = [name for name in baselines if name != "none"] if baselines else None
     result = _call("run", partial(printing.run, given["out"]), baselines=chosen, **given)
-    mismatches = (result["deploy"] or {}).get("spike_mismatches")
-    return FAILED_STATUS if mismatches else 0
+    differs = (result["deploy"] or {}).get("spike_mismatches")
+    return FAILED_STATUS if differs or "deploy" in result["failed"] else 0
 
 
 @commands.command()
@@ -84,6 +84,7 @@ def scenario(name: str | None) -> None:
 @options.out("DATA", "The dataset folder to make.")
 @option("--seed", type=int, metavar="N", help="Fixes every event. [default: the scenario's]")
 @option("--renderer", default="numba", metavar="numba|pyrender", help="What draws the frames.")
+@option("--layout", default="oddspike", metavar="oddspike|antshapes", help="The folder's form.")
 @option("--val", is_flag=True, help="Also make the labelled validation split.")
 @options.scenario_overrides
 @options.workers
@@ -206,6 +207,8 @@ def evaluate(**given: Any) -> None:
 @argument("data")
 @options.target
 @option("--steps", type=int, metavar="N", help="How many steps to verify in stock Lava.")
+@options.sensor_size
+@options.resize
 @options.as_json
 def deploy(**given: Any) -> int:
     """Verify a spiking model in Lava, and map it onto a chip."""

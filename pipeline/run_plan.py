@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oddspike.data.folder import DatasetFolder
+from oddspike.deploy import load_target
 from oddspike.errors import OddspikeError
 from oddspike.models.registry import find_model
 from oddspike.pipeline.sources import is_built_in, is_dataset, scenario_key
@@ -77,7 +78,7 @@ class RunPlan:
                 self.sensor_size,
                 self.resize,
             ],
-            target=self.target,
+            target=load_target(self.target).model_dump(mode="json"),
         )
 
     def shortening(self) -> str | None:

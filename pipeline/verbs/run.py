@@ -157,7 +157,13 @@ class _Run:
 
     def _deploy(self) -> Json:
         announce(f"Verifying {self.plan.models[0]} in Lava, and mapping it to {self.plan.target}")
-        return pipeline.deploy(self.folder.path / "model", self.data, target=self.plan.target)
+        return pipeline.deploy(
+            self.folder.path / "model",
+            self.data.path,
+            target=self.plan.target,
+            sensor_size=self.plan.sensor_size,
+            resize=self.plan.resize,
+        )
 
     def _keep_evidence(self, names: list[str]) -> list[Json]:
         root = self.folder.path

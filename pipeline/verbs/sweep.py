@@ -13,9 +13,10 @@ from oddspike.pipeline import cells as store
 from oddspike.pipeline.cluster import run_jobs
 from oddspike.pipeline.environment import environment
 from oddspike.pipeline.grid import Cell, Source, cells_of, read_grid
+from oddspike.pipeline.simulated import is_finished
 from oddspike.pipeline.sources import needs_labels
 from oddspike.pipeline.sweep_table import table
-from oddspike.pipeline.workspace import announce, discard_drafts, locked
+from oddspike.pipeline.workspace import announce, locked
 from oddspike.progress import progress
 
 _OURS = ("results.json", "report.html", "report", "cells", "datasets")
@@ -100,8 +101,7 @@ def _dataset(
         return source.folder
     home = root / "datasets" / f"{source.key}{'-val' * val}"
     with locked(home, wait=True):
-        if not (home / "data").exists():
-            discard_drafts(home)
+        if not is_finished(home / "data"):
             announce(f"Simulating {source.name}")
             pipeline.simulate(
                 source.scenario, home / "data", val=val, workers=workers, scheduler=scheduler
