@@ -45,7 +45,7 @@ class Layer:
     With ``a`` the sum over projections of weights times the source's spikes ``delay`` steps ago::
 
         D(x, d) = sign(x) · ((|x| · (4096 − d)) >> 12)
-        u = D(u, du + 1) + 64 · a                 wrapped into (−2²³, 2²³]
+        u = D(u, du + 1) + 64 · a                 wrapped once towards (−2²³, 2²³]
         v = clip(D(v, dv) + u + bias, ±(2²³ − 1))
         spike = v > 64 · vth, and v = 0 where it spikes
 

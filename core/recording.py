@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oddspike.errors import OddspikeError
+
 EVENT_DTYPE = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
 """tonic's layout: origin top-left, ``t`` in µs, ``p`` 1 for brighter and 0 for darker."""
 
@@ -24,6 +26,18 @@ def make_events(x: ArrayLike, y: ArrayLike, t_us: ArrayLike, p: ArrayLike) -> np
     events = np.empty(np.size(t_us), EVENT_DTYPE)
     events["x"], events["y"], events["t"], events["p"] = x, y, t_us, p
     return events
+
+
+def as_events(events: np.ndarray) -> np.ndarray:
+    """Accept the field types and order of any camera's driver."""
+    if getattr(events, "dtype", None) == EVENT_DTYPE:
+        return events
+    if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "names", None) or ()):
+        raise OddspikeError("events must be a structured array with the fields x, y, t and p.")
+    if events["t"].dtype.kind == "f" and (events["t"] % 1 != 0).any():
+        raise OddspikeError("event times must be whole microseconds.")
+    x, y = (np.clip(events[axis].astype(np.int64), -1, 2**15 - 1) for axis in "xy")
+    return make_events(x, y, events["t"], np.clip(events["p"].astype(np.int64), 0, 2))
 
 
 @dataclass(frozen=True)

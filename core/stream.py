@@ -1,6 +1,6 @@
 """Scoring events as they arrive."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from oddspike.calibration import Calibration
 from oddspike.errors import OddspikeError
 from oddspike.model import Scorer
 from oddspike.ops import OpCounts
-from oddspike.recording import EVENT_DTYPE, WINDOW_US, make_events
+from oddspike.recording import WINDOW_US, as_events
 from oddspike.scores import Scores
 from oddspike.windowing import Batch, Windower
 
@@ -39,13 +39,22 @@ class Stream:
 
         ``until_us`` says how far the camera's clock has run, so that silence is scored too.
         """
-        return self._scores(self._run(self._windower.push(_as_events(events), until_us)))
+        return self._scores(self._run(self._windower.push(as_events(events), until_us)))
 
     def finish(self, end_us: int | None = None) -> Scores:
         """Give the remaining windows, up to ``end_us`` or else the last event."""
         parts = self._run(self._windower.finish(end_us))
         held_back = self._scorer.finish()
         return self._scores(parts if held_back is None else [*parts, held_back])
+
+    def follow(self, chunks: Iterable[np.ndarray], end_us: int | None = None) -> Iterator[Scores]:
+        """Score all chunks and finish, a few windows at a time however long a chunk lasts."""
+        for chunk in chunks:
+            for batch in self._windower.push(as_events(chunk)):
+                yield self._scores(self._run([batch]))
+        for batch in self._windower.finish(end_us):
+            yield self._scores(self._run([batch]))
+        yield self.finish(end_us)
 
     def ops(self) -> OpCounts:
         """The work done so far."""
@@ -75,15 +84,3 @@ class Stream:
         self._active = bool(alarm[-1]) if n else self._active
         place_px = np.minimum(centre_px, self._last_px)
         return Scores(t_start_us, score, alarm, place_px, maps, self._cell_px)
-
-
-def _as_events(events: np.ndarray) -> np.ndarray:
-    """Accept the field types and order of any camera's driver."""
-    if getattr(events, "dtype", None) == EVENT_DTYPE:
-        return events
-    if not set("xytp") <= set(getattr(getattr(events, "dtype", None), "names", None) or ()):
-        raise OddspikeError("events must be a structured array with the fields x, y, t and p.")
-    if events["t"].dtype.kind == "f" and (events["t"] % 1 != 0).any():
-        raise OddspikeError("event times must be whole microseconds.")
-    x, y = (np.clip(events[axis].astype(np.int64), -1, 2**15 - 1) for axis in "xy")
-    return make_events(x, y, events["t"], np.clip(events["p"].astype(np.int64), 0, 2))
