@@ -8,9 +8,10 @@ _MODULES = {
     "dataset": ["EventDataset"],
     "encodings": ["to_frames", "to_last_times", "to_time_surfaces", "to_voxel_grid"],
     "filters": ["Denoiser", "denoise", "downscale", "drop_pixels", "resize", "resized"],
-    "folder": ["DatasetFolder"],
+    "folder": ["DatasetFolder", "intervals_of"],
     "hot_pixels": ["hot_pixel_mask"],
     "labels": ["write_labels"],
+    "one_class": ["one_class_folder"],
     "reading": ["EventFile", "open_events", "read"],
     "transforms": [
         "Denoise",

@@ -7,6 +7,8 @@ import numpy as np
 from oddspike.errors import OddspikeError
 from oddspike.stream import _as_events as as_events
 
+__all__ = ["as_events", "require_inside"]
+
 
 def require_inside(event: np.void, sensor_size: Sequence[int]) -> None:
     x, y, _, p = event.tolist()

@@ -1,6 +1,7 @@
-"""A dataset folder: train/, val/ and test/, and labels.csv."""
+"""A dataset folder: train/, val/ and test/, and labels.csv. An ANTShapes export is one too."""
 
 import difflib
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from oddspike.data.antshapes import ANOMALIES_FILE, export_intervals, export_splits
 from oddspike.data.labels import Label, read_labels
 from oddspike.data.reading import EventFile, as_sensor_size, note_inferred_size
 from oddspike.errors import OddspikeError, unknown_choice
@@ -48,11 +50,26 @@ class DatasetFolder:
         self._resize_to = None if resize_to is None else as_sensor_size(resize_to, path)
         self._entries = {item.name.lower(): item for item in sorted(self.path.iterdir())}
         self._files = {split: self._find(split) for split in SPLITS}
+        self._is_export = not any(self._files.values())
+        if self._is_export:
+            self._files = export_splits(self.path)
+        if (self.manifest or {}).get("complete") is False:
+            raise OddspikeError(
+                f"{path} is unfinished: its simulation was interrupted. "
+                "Run the same simulate command again."
+            )
         if not any(self._files.values()):
             raise OddspikeError(
                 f"{path} has no recordings in train/ or test/. Put recordings of normal activity "
                 f"in {self.path / 'train'}."
             )
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(files)} {split}" for split, files in self._files.items())
+        return f"DatasetFolder({str(self.path)!r}, {counts})"
 
     @cached_property
     def manifest(self) -> dict[str, Any] | None:
@@ -75,13 +92,30 @@ class DatasetFolder:
     def recordings(self, split: str) -> LazySequence[Recording]:
         """Those of val/ and test/ have the intervals of labels.csv as their truth."""
         files = self.files(split)
-        _ = self.manifest  # refuses a dataset of a later format
-        labels = {} if split == "train" or not files else self._labels
-        return LazySequence(len(files), lambda i: self._read(split, files[i], labels))
+        for path in files[:1]:
+            self._labels_of(split, path)  # a faulty labels.csv is refused before any work is done
+        return LazySequence(len(files), lambda i: self.read(split, files[i]))
+
+    def intervals(self, split: str, path: Path) -> tuple[Interval, ...]:
+        """The anomalous stretches of one of ``files(split)``, not yet clipped to its length."""
+        labels = self._labels_of(split, path)
+        if labels is None:
+            return () if split == "train" else (EventFile(path).truth or Truth()).intervals
+        return tuple(label.interval for label in labels if label.interval is not None)
+
+    def _labels_of(self, split: str, path: Path) -> list[Label] | None:
+        """None where the folder does not say, so that the file's own truth stands."""
+        if split != "train" and self._is_export:
+            first = next(EventFile(path).columns(), {"t": [0]})
+            marked = export_intervals(path, int(first["t"][0]))
+            return [Label(path.name, interval, None) for interval in marked]
+        if split == "train" or LABELS_FILE not in self._entries:
+            return None
+        return self._labels.get(path, [])
 
     def _find(self, split: str) -> list[Path]:
         folder = self._entries.get(split)
-        return _recordings_in(folder) if folder and folder.is_dir() else []
+        return recordings_in(folder) if folder and folder.is_dir() else []
 
     @cached_property
     def _size_for_unsized(self) -> SensorSize:
@@ -92,14 +126,15 @@ class DatasetFolder:
         note_inferred_size(self.path, size := (max(widths), max(heights), 2))
         return size
 
-    def _read(self, split: str, path: Path, labels: dict[Path, list[Label]]) -> Recording:
+    def read(self, split: str, path: Path) -> Recording:
+        """One of ``files(split)``."""
         file = EventFile(path)
         recording = (file if file.stated_size else EventFile(path, self._size_for_unsized)).read()
         truth = recording.truth
         if split != "train":
             truth = truth or Truth()
-            if LABELS_FILE in self._entries:
-                truth = replace(truth, intervals=_clipped(labels.get(path, []), recording))
+            if (labels := self._labels_of(split, path)) is not None:
+                truth = replace(truth, intervals=_clipped(labels, recording))
         recording = replace(recording, truth=truth, name=self._name(split, path))
         if self._resize_to:
             from oddspike.data.filters import resized  # loads numba
@@ -114,12 +149,10 @@ class DatasetFolder:
         return recording
 
     def _name(self, split: str, path: Path) -> str:
-        return path.relative_to(self._entries[split]).as_posix()
+        return path.relative_to(self.path if self._is_export else self._entries[split]).as_posix()
 
     @cached_property
     def _labels(self) -> dict[Path, list[Label]]:
-        if LABELS_FILE not in self._entries:
-            return {}
         # A row may give the split or not, and the extension or not. Exact names come first.
         exact, loose = defaultdict(list), defaultdict(list)
         for split in ("test", "val"):
@@ -148,14 +181,25 @@ class DatasetFolder:
         return OddspikeError(f"{label.where}: there is no {label.file!r} in test/ or val/. {fix}")
 
 
-def _recordings_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+def intervals_of(path: Path | str) -> tuple[Interval, ...]:
+    """A recording's anomalous stretches: by the dataset folder that it lies in, else its own."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
+    if path.with_name(ANOMALIES_FILE).exists():
+        return DatasetFolder(path.parents[1]).intervals("test", path)
+    for folder in path.parents:
+        if folder.name.lower() in ("val", "test") and (folder.parent / LABELS_FILE).exists():
+            return DatasetFolder(folder.parent).intervals(folder.name.lower(), path)
+    return (EventFile(path).truth or Truth()).intervals
+
+
+def recordings_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
     """Follows links, as people link their recordings in, but not around a loop."""
     if folder.resolve() in above:
         return []
     found = []
     for item in sorted(folder.iterdir()):
         if not _NOT_A_RECORDING.fullmatch(item.name):
-            found += _recordings_in(item, (*above, folder.resolve())) if item.is_dir() else [item]
+            found += recordings_in(item, (*above, folder.resolve())) if item.is_dir() else [item]
     return found
 
 
@@ -179,11 +223,12 @@ def _clipped(labels: list[Label], recording: Recording) -> tuple[Interval, ...]:
         if (interval := label.interval) is None:
             continue
         start_us, end_us = max(interval.start_us, 0), min(interval.end_us, recording.duration_us)
-        if end_us <= start_us:
+        if end_us > start_us:
+            intervals.append(Interval(start_us, end_us, interval.kind))
+        elif label.where is not None:
             raise OddspikeError(
                 f"{label.where}: {interval.start_us / 1e6:g} to {interval.end_us / 1e6:g} s lies "
                 f"outside {label.file}, which lasts {recording.duration_us / 1e6:g} s. "
                 "Count seconds from the recording's start."
             )
-        intervals.append(Interval(start_us, end_us, interval.kind))
     return tuple(intervals)

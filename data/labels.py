@@ -34,8 +34,8 @@ class Label:
     file: str
     interval: Interval | None
     """None for a row that only lists a normal file."""
-    where: str
-    """The file and row, for messages."""
+    where: str | None
+    """The file and row, for messages. None if no person wrote it."""
 
 
 def write_labels(path: Path | str, labels: Iterable[tuple[str, Interval]]) -> None:
@@ -132,9 +132,9 @@ def _time_us(cell: str, unit_us: float, role: str, where: str) -> int:
     elif unit_us < 1e6 and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
         raise OddspikeError(f"{where}: the comma in {cell!r} is ambiguous. Write no separators.")
     text = text.replace(",", ".")
-    if suffix := re.fullmatch(r"(.*\d)([^\W\d]+)", text):
-        if own_unit_us := split_unit(f"t {suffix[2]}")[1]:
-            text, unit_us = suffix[1], own_unit_us
+    suffix = re.fullmatch(r"(.*\d)([^\W\d]+)", text)
+    if suffix and (own_unit_us := split_unit(f"t {suffix[2]}")[1]):
+        text, unit_us = suffix[1], own_unit_us
     if clock := _CLOCK.fullmatch(text):
         return round((int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Decimal(clock[3])) * 10**6)
     if not _NUMBER.fullmatch(text):

@@ -1,15 +1,17 @@
 """Reading a recording in any format, whole or as a stream."""
 
+import csv
 import struct
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,11 +27,13 @@ from oddspike.data.formats.source import (
 from oddspike.errors import OddspikeError, notify
 from oddspike.recording import EVENT_DTYPE, Recording, SensorSize, Truth, make_events
 
+T = TypeVar("T")
+
 MAX_SIDE_PX = 4096
 _MAX_OUTSIDE_SHARE, _FEW_EVENTS = 0.05, 100
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, ArithmeticError, EOFError, RuntimeError),
-    *(SyntaxError, TokenError, struct.error, zipfile.BadZipFile, zlib.error),
+    *(SyntaxError, TokenError, csv.Error, struct.error, zipfile.BadZipFile, zlib.error),
 )
 _NOTES = {
     "cut": "it was cut short. Its whole events were read",
@@ -110,14 +114,18 @@ class EventFile:
                 self._said.add(kind)
                 notify(f"{self.path}: {_NOTES[kind].format(count)}.")
 
-    def read(self) -> Recording:
-        """The whole recording, with its truth if the file holds any."""
+    def retrying_unordered(self, consume: Callable[[Iterator[Columns]], T]) -> T:
+        """``consume(self.columns())``, begun again with a sort in memory if streaming fails."""
         try:
-            blocks = list(self.columns())
+            return consume(self.columns())
         except OddspikeError as error:
             if not isinstance(error.__cause__, UnorderedError):
                 raise
-            blocks = list(self.columns(horizon=np.inf))
+        return consume(self.columns(horizon=np.inf))
+
+    def read(self) -> Recording:
+        """The whole recording, with its truth if the file holds any."""
+        blocks: list[Columns] = self.retrying_unordered(list)
         per_event = {
             name: np.concatenate([block[name] for block in blocks])
             for name in PER_EVENT_TRUTH

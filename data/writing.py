@@ -1,6 +1,7 @@
 """Writing a recording, whole or as a stream, in the format that its extension names."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,63 +11,72 @@ from oddspike.data.formats import writer_for
 from oddspike.data.formats.source import BLOCK_EVENTS, PER_EVENT_TRUTH, Header
 from oddspike.data.reading import as_sensor_size
 from oddspike.errors import OddspikeError
-from oddspike.files import atomic
-from oddspike.recording import EVENT_DTYPE, Recording, Truth
+from oddspike.files import atomic, refuse_existing
+from oddspike.recording import EVENT_DTYPE, Recording
+
+Piece = Recording | np.ndarray
 
 
 def write(
     path: Path | str,
-    events: Recording | np.ndarray | Iterable[np.ndarray],
+    events: Piece | Iterable[Piece],
     sensor_size: Sequence[int] | None = None,
     *,
     start_us: int | None = None,
     end_us: int | None = None,
-    truth: Truth | None = None,
     force: bool = False,
 ) -> int:
     """Write atomically and in constant memory, and give the number of events.
 
-    A ``Recording`` brings its own size, stated start and end, and truth. Only npz keeps truth.
+    ``events`` is a ``Recording`` or an array of events, or consecutive pieces of either kind.
+    Recordings bring their own size and stated start. Only npz keeps truth, which it joins from the
+    pieces, and the stated end of the last piece.
     """
     path = Path(path)
-    if isinstance(events, Recording):
-        sensor_size, truth = events.sensor_size, events.truth
-        start_us, end_us, events = events.stated_start_us, events.stated_end_us, events.events
+    writer = writer_for(path)
+    refuse_existing(path, force)
+    if isinstance(events, Recording) and end_us is None:
+        end_us = events.stated_end_us
+    rest = iter([events] if isinstance(events, Recording | np.ndarray) else events)
+    first = next(rest, np.empty(0, EVENT_DTYPE))
+    if isinstance(first, Recording):
+        sensor_size = sensor_size or first.sensor_size
+        start_us = first.stated_start_us if start_us is None else start_us
     if sensor_size is None:
         raise OddspikeError(f"cannot write {path} without the sensor's size. Give sensor_size.")
-    width, height, _ = as_sensor_size(sensor_size, path)
-    header, writer = Header(width, height, start_us, end_us), writer_for(path)
-    lengths = []
+    size = as_sensor_size(sensor_size, path)
+    n_events = 0
 
-    def blocks(chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def checked() -> Iterator[Recording]:
+        nonlocal n_events
         last_us = start_us
-        for chunk in chunks:
-            for first in range(0, len(chunk), BLOCK_EVENTS):
-                block = chunk[first : first + BLOCK_EVENTS]
-                if fault := _fault(block, width, height, last_us):
-                    raise OddspikeError(f"cannot write {path}: {fault}.")
-                last_us = int(block["t"][-1])
-                lengths.append(len(block))
-                yield block
+        for item in chain([first], rest):
+            piece = item if isinstance(item, Recording) else Recording(item, size)
+            if fault := _fault(piece, size, last_us):
+                raise OddspikeError(f"cannot write {path}: {fault}.")
+            n_events += len(piece.events)
+            last_us = int(piece.events["t"][-1]) if len(piece.events) else last_us
+            yield piece
 
     with atomic(path, force) as draft:
-        writer.write(
-            draft, blocks([events] if isinstance(events, np.ndarray) else events), header, truth
-        )
-        for name in PER_EVENT_TRUTH:
-            if (column := getattr(truth, name, None)) is not None and len(column) != sum(lengths):
-                raise OddspikeError(f"cannot write {path}: {name} needs one entry for each event.")
-    return sum(lengths)
+        writer.write(draft, checked(), Header(size[0], size[1], start_us, end_us))
+    return n_events
 
 
-def _fault(block: np.ndarray, width: int, height: int, last_us: int | None) -> str | None:
-    """Why these events would not read back as they are, if they would not."""
-    if block.dtype != EVENT_DTYPE:
+def _fault(piece: Recording, size: Sequence[int], last_us: int | None) -> str | None:
+    """Why this piece would not read back as it is, if it would not."""
+    if piece.events.dtype != EVENT_DTYPE:
         return "pack the events with oddspike.recording.make_events"
-    for name, limit in (("x", width), ("y", height), ("p", 2)):
-        column = block[name].copy()
-        if column.min() < 0 or column.max() >= limit:
-            return f"{name} must be from 0 to {limit - 1}"
-    if not is_sorted(block["t"].copy()) or (last_us is not None and block["t"][0] < last_us):
-        return "the events must be in time order, and none before the stated start"
+    for name in PER_EVENT_TRUTH:
+        column = getattr(piece.truth, name, None)
+        if column is not None and len(column) != len(piece.events):
+            return f"{name} needs one entry for each event"
+    for start in range(0, len(piece.events), BLOCK_EVENTS):
+        block = piece.events[start : start + BLOCK_EVENTS + 1]
+        for name, limit in zip("xyp", size, strict=True):
+            column = block[name].copy()
+            if column.min() < 0 or column.max() >= limit:
+                return f"{name} must be from 0 to {limit - 1}"
+        if not is_sorted(block["t"].copy()) or (last_us is not None and block["t"][0] < last_us):
+            return "the events must be in time order, and none before the stated start"
     return None

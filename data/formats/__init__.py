@@ -1,7 +1,7 @@
 """The table of event formats. To add one, write a module and name it here.
 
 A module that reads has ``recognise(path, head) -> bool`` and ``open_source(path) -> Source``. One
-that writes has ``write(path, chunks, header, truth)``.
+that writes has ``write(path, pieces, header)``, where the pieces are consecutive recordings.
 """
 
 from importlib import import_module
@@ -10,10 +10,26 @@ from types import ModuleType
 
 from oddspike.errors import OddspikeError
 
-READERS = ("numpy_files", "aedat4", "aedat2")
+READERS = (
+    "numpy_files",
+    "aedat4",
+    "aedat2",
+    "aedat3",
+    "prophesee",
+    "event_stream",
+    "hdf5",
+    "text",
+    "bare",
+)
 """Tried in this order: formats with a signature first, then those known only by plausibility."""
 
-WRITERS = {".npz": "numpy_files"}
+WRITERS = {
+    ".npz": "npz_writer",
+    ".aedat4": "aedat4_writer",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".csv": "text",
+}
 
 _HEAD_BYTES = 1 << 14
 

@@ -6,8 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from oddspike.data.formats.source import BLOCK_EVENTS, PER_EVENT_TRUTH, Columns, FormatError
+from oddspike.data.formats.source import BLOCK_EVENTS, PER_EVENT_TRUTH, Columns, FormatError, Header
 from oddspike.data.formats.tables import in_microseconds, roles_by_content, roles_by_name
+
+_MAX_RECORD_BYTES = 256
 
 
 class Array(Protocol):
@@ -21,7 +23,8 @@ class Array(Protocol):
 
 def event_blocks(arrays: Mapping[str, Array]) -> Iterator[Columns]:
     """From four arrays side by side, or one array of records, or one with four columns."""
-    names = sorted(arrays, key=lambda name: ("event" not in name.lower(), name))
+    plain = (name for name, array in arrays.items() if array.dtype.itemsize <= _MAX_RECORD_BYTES)
+    names = sorted(plain, key=lambda name: ("event" not in name.lower(), name))
     lists = [name for name in names if _is_list(arrays[name])]
     for group in dict.fromkeys(map(posixpath.dirname, lists)):
         members = {posixpath.basename(n): arrays[n] for n in lists if posixpath.dirname(n) == group}
@@ -39,6 +42,13 @@ def event_blocks(arrays: Mapping[str, Array]) -> Iterator[Columns]:
         f"it holds no events (its arrays: {', '.join(names[:8]) or 'none'}). "
         "Save arrays named t, x, y and p"
     )
+
+
+def stated_header(small: Mapping[str, np.ndarray]) -> Header:
+    """From the file's single numbers, or its ``sensor_size``, which begins with the width."""
+    found = {name: array.item() for name, array in small.items() if array.size == 1}
+    sides = zip(("width", "height"), np.ravel(small.get("sensor_size", ())), strict=False)
+    return Header.pick(dict(sides) | found)
 
 
 def _is_list(array: Array) -> bool:

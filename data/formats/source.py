@@ -1,5 +1,6 @@
 """What every format's reader gives, and the helpers that they share."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,6 +89,13 @@ def text_header(path: Path, mark: bytes, last_lines: tuple[bytes, ...]) -> tuple
             if line.strip().lower() in last_lines:
                 break
     return b"".join(lines).decode("latin-1"), offset
+
+
+def is_text(head: bytes) -> bool:
+    """Whether a file begins without control characters, or as UTF-16."""
+    if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        head = head.replace(b"\0", b"")
+    return min(head.translate(None, b"\t\r\n\f\x1a"), default=32) >= 32
 
 
 def take(columns: Columns, index: np.ndarray | slice) -> Columns:

@@ -1,0 +1,41 @@
+"""AEDAT 4, encoded by faery."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import faery
+import numpy as np
+from faery.extension import aedat
+
+from oddspike.data.formats.source import Header
+from oddspike.errors import OddspikeError
+from oddspike.recording import Recording
+
+_PACKET_EVENTS = 1 << 14
+_ROOT = "/mainloop/Recorder/outInfo/"
+
+
+def _node(path: str, values: dict[str, int | str], *children: object) -> object:
+    def kind(key: str) -> str:
+        return "string" if isinstance(values[key], str) else "long" if "_us" in key else "int"
+
+    attributes = {key: aedat.DescriptionAttribute(kind(key), values[key]) for key in values}
+    return aedat.DescriptionNode(path.split("/")[-2], path, attributes, list(children))
+
+
+def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
+    """The stated start and end travel as two attributes of our own, which other readers ignore."""
+    stated = header.stated()
+    info = {"sizeX": stated.pop("width"), "sizeY": stated.pop("height"), "source": "oddspike"}
+    about = {"compression": "LZ4", "originalOutputName": "events", "typeIdentifier": "EVTS"}
+    stream = _node(f"{_ROOT}0/", {**about}, _node(f"{_ROOT}0/info/", {**info, **stated}))  # type: ignore[dict-item]
+    with aedat.Encoder(path, [_node(_ROOT, {}, stream)], ("lz4", 1)) as encoder:
+        for piece in pieces:
+            for start in range(0, len(piece.events), _PACKET_EVENTS):
+                events = piece.events[start : start + _PACKET_EVENTS]
+                if events["t"][0] < 0:
+                    raise OddspikeError(f"{path.name} cannot hold negative times. Use npz or HDF5.")
+                packet = np.empty(len(events), faery.EVENTS_DTYPE)
+                for theirs, ours in zip(("t", "x", "y", "on"), "txyp", strict=True):
+                    packet[theirs] = events[ours]
+                encoder.write(0, packet)
