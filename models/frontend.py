@@ -1,12 +1,15 @@
 """What the host does to events before a model without spikes sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import Field
 
 from oddspike.data.filters import Denoiser, downscale
 from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
+from oddspike.models.settings import Settings
 from oddspike.ops import LayerOps
 
 _FILTER_OPS = 5  # the latest of four neighbours' times, its age, and a comparison
@@ -34,6 +37,14 @@ class Frontend:
         return -(-self.sensor_height // self.factor)
 
 
+class FrontendSettings(Settings):
+    max_side_px: int = Field(192, ge=16)
+    noise_us: int = Field(30_000, gt=0)
+
+    def frontend(self, sensor_size: Sequence[int]) -> Frontend:
+        return Frontend(sensor_size[0], sensor_size[1], self.max_side_px, self.noise_us)
+
+
 class EventFilter:
     """A ``Frontend`` at work on one recording."""
 
@@ -49,6 +60,13 @@ class EventFilter:
 
     def ops(self) -> LayerOps:
         return LayerOps("noise filter", on_host=True, accumulates=_FILTER_OPS * self._n_events)
+
+
+def too_quiet() -> OddspikeError:
+    return OddspikeError(
+        "the training data hold too little activity, once noise is removed. "
+        "Record normal activity for longer."
+    )
 
 
 def refuse_chip(backend: Backend) -> None:

@@ -10,6 +10,7 @@ MODELS = {
     "snn-predictive": "spiking.predictive:PredictiveSnn",
     "snn-supervised": "spiking.supervised:SupervisedSnn",
     "event-rate": "event_rate:EventRate",
+    "hats": "hats.model:Hats",
     "evan": "evan.variants:Evan",
     "evan-published": "evan.variants:EvanPublished",
     "evan-dilated": "evan.variants:EvanDilated",

@@ -13,7 +13,7 @@ from torch import Tensor
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
 from oddspike.models.counting import repeated
-from oddspike.models.frontend import Frontend, refuse_chip
+from oddspike.models.frontend import refuse_chip
 from oddspike.models.readout import READOUTS
 from oddspike.models.surface_network import CELL_PX, SurfaceNetwork, SurfaceSettings
 from oddspike.models.surfaces import (
@@ -36,9 +36,7 @@ class SurfaceModel(Model):
 
     def __init__(self, settings: SurfaceSettings, sensor_size: Sequence[int], seed: int) -> None:
         self.settings = settings
-        self.frontend = Frontend(
-            sensor_size[0], sensor_size[1], settings.max_side_px, settings.noise_us
-        )
+        self.frontend = settings.frontend(sensor_size)
         self.map_cell_px = CELL_PX * self.frontend.factor
         self.place = places(padded(self.frontend.height), padded(self.frontend.width))
         with seeded(seed):
@@ -112,7 +110,7 @@ class SurfaceScorer(Scorer):
         scores = np.zeros(n_windows)
         maps = np.zeros((n_windows, self._rows, self._cols), np.float32)
         for i in range(n_blind, n_windows):
-            scores[i], maps[i] = self._readout(*cells[i])
+            scores[i], maps[i] = self._readout(cells[i])
         return scores, maps
 
     def estimates(

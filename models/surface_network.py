@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from oddspike.model import FitOptions
 from oddspike.models.counting import count_ops
-from oddspike.models.settings import Settings
+from oddspike.models.frontend import FrontendSettings
 from oddspike.models.surfaces import STRIDE_PX, Clips
 from oddspike.models.training import Loss, Objective, scaled_steps, train
 from oddspike.ops import LayerOps
@@ -21,7 +21,7 @@ CELL_PX = 4
 _N_HELD_OUT_BATCHES = 8
 
 
-class SurfaceSettings(Settings):
+class SurfaceSettings(FrontendSettings):
     """Shared by EvAn and the dense baselines, whose docs explain each."""
 
     steps: int = Field(2000, gt=0)
@@ -30,8 +30,6 @@ class SurfaceSettings(Settings):
     learning_rate: float = Field(2e-3, gt=0)
     history: int = Field(4, ge=1, le=32)
     polarities: Literal[1, 2] = 2
-    max_side_px: int = Field(192, ge=STRIDE_PX)
-    noise_us: int = Field(30_000, gt=0)
     scoring: Literal["local", "frame"] = "local"
 
 

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from oddspike.data.encodings import to_last_times
-from oddspike.errors import OddspikeError
-from oddspike.models.frontend import EventFilter, Frontend
+from oddspike.models.frontend import EventFilter, Frontend, too_quiet
 from oddspike.ops import LayerOps
 from oddspike.progress import progress
 from oddspike.recording import WINDOW_US, Recording
@@ -120,10 +119,7 @@ def collect_clips(
             break
     n_held_out = int(len(spots) * _HELD_OUT_SHARE)
     if n_held_out == 0:
-        raise OddspikeError(
-            "the training data hold under a second of activity, once noise is removed. "
-            "Record normal activity for longer."
-        )
+        raise too_quiet()
     surfaces = np.concatenate(parts)
     return (
         Clips(surfaces, np.concatenate(spots[:-n_held_out])),
