@@ -38,8 +38,9 @@ class EventDataset(tonic.Dataset):
     ) -> None:
         if slice_us is not None and slice_us < 1:
             raise OddspikeError(f"slice_us must be at least 1, not {slice_us}.")
-        is_open = isinstance(folder, DatasetFolder)
-        self.folder: Any = folder if is_open else DatasetFolder(folder, sensor_size)
+        self.folder = (
+            folder if isinstance(folder, DatasetFolder) else DatasetFolder(folder, sensor_size)
+        )
         super().__init__(str(self.folder.path), transform, target_transform, transforms)
         self.location_on_system = str(self.folder.path)
         self.split, self.slice_us = split, slice_us

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oddspike.data.events import as_events, require_inside
+from oddspike.data.filters import require_inside
 from oddspike.errors import OddspikeError
 from oddspike.jit import kernel
-from oddspike.recording import WINDOW_US
+from oddspike.recording import WINDOW_US, as_events
 
 MAX_CELLS = 1 << 30
 _TINY = np.float32(1e-30)  # below this, subnormal numbers would slow the decay down

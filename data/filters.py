@@ -5,13 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddspike.data.events import as_events, require_inside
 from oddspike.data.formats.source import PER_EVENT_TRUTH
 from oddspike.errors import OddspikeError
 from oddspike.jit import kernel
-from oddspike.recording import EVENT_DTYPE, Recording
+from oddspike.recording import EVENT_DTYPE, Recording, as_events
 
 _LONG_AGO_US = -(2**62)
+
+
+def require_inside(event: np.void, sensor_size: Sequence[int]) -> None:
+    x, y, _, p = event.tolist()
+    if not (0 <= x < sensor_size[0] and 0 <= y < sensor_size[1] and 0 <= p <= 1):
+        raise OddspikeError(
+            f"an event has x={x}, y={y}, p={p}, but the sensor is "
+            f"{sensor_size[0]}×{sensor_size[1]}, with polarity 0 or 1."
+        )
 
 
 @kernel
@@ -25,13 +33,13 @@ def _denoise(
     for i in range(len(events)):
         x, y, t_us = events[i]["x"], events[i]["y"], events[i]["t"]
         if not (0 <= x < width and 0 <= y < height):
-            return np.int64(n), i
+            return int(np.int64(n)), i
         at = np.uint64(y + 1) * row + np.uint64(x + 1)
         latest_us = max(max(flat[at - one], flat[at + one]), max(flat[at - row], flat[at + row]))
         flat[at] = t_us
         out[n] = events[i]
         n += np.uint64(latest_us > t_us - within_us)
-    return np.int64(n), -1
+    return int(np.int64(n)), -1
 
 
 class Denoiser:

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.data.events import as_events
 from oddspike.data.folder import LABELS_FILE, MANIFEST_FILE, DatasetFolder
 from oddspike.data.labels import write_labels
 from oddspike.data.writing import write
 from oddspike.errors import OddspikeError, notify
 from oddspike.files import atomic, refuse_existing, stamp, write_json
 from oddspike.progress import progress
-from oddspike.recording import Interval, Recording
+from oddspike.recording import Interval, Recording, as_events
 
 _TEST_ONE_IN = 5
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class EventFile:
     def read(self) -> Recording:
         """The whole recording, with its truth if the file holds any."""
         blocks: list[Columns] = self.retrying_unordered(list)
-        per_event = {
+        per_event: dict[str, Any] = {
             name: np.concatenate([block[name] for block in blocks])
             for name in PER_EVENT_TRUTH
             if blocks and name in blocks[0]

@@ -30,7 +30,7 @@ _EVENT = np.dtype(
 _PACKET_HEAD = struct.Struct("<iI")
 _INT32, _UINT16 = struct.Struct("<i").unpack_from, struct.Struct("<H").unpack_from
 
-Decompress = Callable[[bytes, np.ndarray], int]
+Decompress = Callable[..., int]
 
 
 def _copy_into(packet: bytes, out: np.ndarray) -> int:

@@ -75,7 +75,9 @@ def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
 
         def add(name: str, array: np.ndarray) -> None:
             if name not in columns:
-                spool = stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES, dir=path.parent))
+                spool = stack.enter_context(
+                    SpooledTemporaryFile(_SPOOL_BYTES, dir=str(path.parent))
+                )
                 columns[name] = _Column(spool, array)
             columns[name].append(array)
 
