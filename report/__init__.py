@@ -7,6 +7,9 @@ from typing import Any
 _HOMES = {
     "Animation": "animation",
     "animate": "animation",
+    "energy_table": "sections.energy",
+    "plot_scores": "quick",
+    "plot_spikes": "quick",
     "read_page": "pages",
 }
 __all__ = list(_HOMES)

@@ -88,7 +88,8 @@ class Column:
         form = self.form or (lambda value: si(value, self.unit))
         mark = "≈\N{NO-BREAK SPACE}" if self.estimated else ""
         if isinstance(cell, Ranged):
-            return mark + form(cell.value), f"{form(cell.low)}–{form(cell.high)}"
+            value, low, high = map(form, cell)
+            return mark + value, "" if low == high else f"{low}–{high}"
         return mark + form(cell), ""
 
     def text(self, cell: Any) -> str:

@@ -20,7 +20,7 @@ _TRUTH_TINT = "#ffd0e6"
 
 def score_timelines(clips: Mapping[str, Clip], threshold: float) -> Figure:
     """Each named clip's score, with the truth behind it and the alarms under it, on one scale."""
-    with canvas(0.5 + 0.85 * len(clips)) as figure:
+    with canvas(max(0.5 + 0.85 * len(clips), 2)) as figure:
         grid = figure.subplots(len(clips), squeeze=False, sharey=True)[:, 0]
         for axes, (name, clip) in zip(grid, clips.items(), strict=True):
             _draw_clip(axes, clip, threshold)

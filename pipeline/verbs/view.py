@@ -1,18 +1,16 @@
 """``oddspike view``: a recording as an animation."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from oddspike import pipeline
-from oddspike.data import DatasetFolder, EventFile
+from oddspike.data import EventFile, intervals_of
 from oddspike.errors import OddspikeError
 from oddspike.files import refuse_existing
+from oddspike.pipeline.feeding import scored
+from oddspike.pipeline.verbs.load import load
 from oddspike.progress import progress
-from oddspike.recording import WINDOW_US, Interval, make_events
+from oddspike.recording import WINDOW_US, make_events
 from oddspike.report.animation import develop
 from oddspike.report.reel import Reel
 
@@ -28,6 +26,7 @@ def view(
     duration_s: float | None = None,
     frame_ms: float | None = None,
     sensor_size: tuple[int, int] | None = None,
+    resize: bool = False,
     force: bool = False,
 ) -> dict[str, Any]:
     """Write a GIF of a recording, with its truth, and with a model's map, score and alarms.
@@ -38,7 +37,7 @@ def view(
     if out.suffix.lower() != ".gif":
         raise OddspikeError(f"{out} must be named like a GIF, such as {out.stem or 'clip'}.gif.")
     refuse_existing(out, force)
-    detector = None if model is None else pipeline.load(model, engine=engine)
+    detector = None if model is None else load(model, engine=engine)
     source = EventFile(file, sensor_size or (detector.sensor_size if detector else None))
     origin_us, end_us = _extent_us(source)
     span_us = _span_us(source.path, end_us - origin_us, start_s, duration_s)
@@ -48,16 +47,18 @@ def view(
         frame_us = round(frame_ms * 1e3)
     else:
         raise OddspikeError(f"--frame-ms must be from 0.001 to 60000, not {frame_ms:g}.")
-    reel = Reel(source.sensor_size, origin_us, span_us, _intervals(source), frame_us)
-    stop_us = min(origin_us + -(-span_us[1] // WINDOW_US) * WINDOW_US, end_us)
+    reel = Reel(source.sensor_size, origin_us, span_us, intervals_of(file), frame_us)
     if detector is not None:
-        detector.require_sensor(source.sensor_size, str(file))
-        with detector.stream(origin_us) as stream:
-            for events, _ in _chunks(source, stop_us, "Scoring"):
-                reel.add_scores(stream.push(events))
-            reel.add_scores(stream.finish(stop_us))
-    for events, anomalous in _chunks(source, stop_us, "Drawing"):
-        reel.add_events(events, anomalous)
+        for scores in progress(
+            scored(detector, file, sensor_size, resize), "scoring", unit="chunk"
+        ):
+            reel.add_scores(scores, detector.sensor_size)
+            if len(scores) and scores.t_end_us[-1] >= origin_us + span_us[1]:
+                break
+    for block in progress(source.columns(), "drawing", unit="chunk"):
+        reel.add_events(make_events(*(block[name] for name in "xytp")), block.get("anomalous"))
+        if block["t"][-1] >= origin_us + span_us[1]:
+            break
     develop(reel, detector.calibration.threshold if detector else None).save(out, force)
     return {
         "out": str(out),
@@ -92,21 +93,3 @@ def _span_us(
         raise OddspikeError(f"the duration must be at least 1 µs, not {duration_s:g} s.")
     start_us = round(start_s * 1e6)
     return start_us, round(min(start_us + duration_s * 1e6, length_us))
-
-
-def _intervals(source: EventFile) -> tuple[Interval, ...]:
-    """From the labels of the dataset that the file lies in, or else from the file itself."""
-    for folder in source.path.absolute().parents:
-        if folder.name.lower() in ("test", "val") and (folder.parent / "labels.csv").is_file():
-            return DatasetFolder(folder.parent).intervals(source.path.absolute()) or ()
-    return source.truth.intervals if source.truth else ()
-
-
-def _chunks(source: EventFile, stop_us: int, doing: str) -> Iterator[tuple[np.ndarray, Any]]:
-    """The events before a time, each chunk with its truth where the file has any."""
-    for block in progress(source.columns(), doing, unit="chunk"):
-        n = int(np.searchsorted(block["t"], stop_us))
-        anomalous = block["anomalous"][:n] if "anomalous" in block else None
-        yield make_events(*(block[name][:n] for name in "xytp")), anomalous
-        if n < len(block["t"]):
-            return

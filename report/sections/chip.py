@@ -52,15 +52,18 @@ def _words(key: str) -> str:
 
 def _agreement(deploy: Json) -> str:
     check = deploy["verification"]
-    if deploy["spike_mismatches"] is None:
-        return f"It was not checked in Lava, which is not installed: {check['install']}"
-    compared = f"{deploy['spikes_compared']:,} spikes, over {counted(check['steps'], 'step')}"
-    if difference := check["first_difference"]:
+    steps = counted(check["steps"], "step")
+    if first := check["first_difference"]:
         return (
-            f"The engines disagree on {deploy['spike_mismatches']:,} of {compared}, first "
-            f"{difference['engine']} in layer {difference['layer']} at step {difference['step']}."
+            f"The engines disagree on {counted(deploy['spike_mismatches'], 'spike')} in {steps}, "
+            f"first {first['engine']} in layer {first['layer']} at step {first['step']}."
         )
-    return f"Lava's simulation of the chip agreed on all {compared}."
+    if check["install"]:
+        return f"It was not checked in Lava, which is not installed: {check['install']}"
+    if not deploy["spikes_compared"]:
+        return f"It gave no spike in the {steps} run in Lava, so that check shows nothing."
+    spikes = counted(deploy["spikes_compared"], "spike")
+    return f"Lava's simulation of the chip gave exactly the same {spikes} over {steps}."
 
 
 def _mapping_table(layers: list[Json]) -> Table:

@@ -28,7 +28,7 @@ def energy(run: RunFolder) -> Section:
         title = f"Energy of {run.headline} on {estimate['chip']}, for each 50 ms"
         plots.append(_plot("energy", title, parts, "Lines span the published constants."))
         sources = {f"[{i}]": text for i, text in enumerate(estimate["sources"], 1)}
-        details = [_parts_table(title, estimate), Facts("Sources", sources)]
+        details = [energy_table(estimate), Facts("Sources", sources)]
     int8 = {name: uj["int8"] for name, uj in arithmetic.items()}
     plots.append(
         _plot("arithmetic-energy", f"{_ARITHMETIC_TITLE}, in int8", int8, _ARITHMETIC_NOTE)
@@ -46,7 +46,8 @@ def arithmetic_table(uj_by_model: dict[str, Json]) -> Table:
     )
 
 
-def _parts_table(title: str, estimate: Json) -> Table:
+def energy_table(estimate: Json) -> Table:
+    """Each part of what ``oddspike.deploy.estimate`` gives, with its range and its source."""
     parts = [
         (part["name"], part["uj_per_50ms"], part["source"]) for part in estimate["energy_parts"]
     ]
@@ -57,6 +58,7 @@ def _parts_table(title: str, estimate: Json) -> Table:
         Column("Power", unit="W", estimated=True),
     ]
     note = f"On {counted(estimate['cores'], 'core')} of {counted(estimate['chips'], 'chip')}."
+    title = f"Energy on {estimate['chip']} for each 50 ms, by part"
     return Table("energy", title, [Column("Part"), *figures, Column("Source")], rows, note)
 
 

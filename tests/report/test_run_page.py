@@ -55,7 +55,7 @@ def test_bad_news_is_said_first(make_run, run_folder):
     results["models"]["evan"]["metrics"]["auroc"] = 0.999
     page = read_page(make_run(deploy=deploy, models=results["models"]))
     answer = " ".join(page.answer)
-    for words in ("evan, does better", "does not fit", "disagree on 7 of", "pairs at step 3"):
+    for words in ("evan, does better", "does not fit", "disagree on 7 spikes", "pairs at step 3"):
         assert words in answer
     assert "prednet failed: it diverged." in page.cautions
 
