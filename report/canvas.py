@@ -103,7 +103,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     """A key under the plot, for which the figure grows."""
     names = [label(name) for name in names]
-    n_columns = max(1, min(4, 56 // (max(map(len, names)) + 6)))
+    n_columns = max(1, min(4, 60 // (max(map(len, names)) + 6)))
     figure.set_figheight(figure.get_figheight() + 0.2 * -(-len(names) // n_columns))
     figure.legend(
         handles,

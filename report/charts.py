@@ -50,6 +50,7 @@ def dots(
     log_unit: str | None = None,
 ) -> Figure:
     """A dot, with any interval, for each row and series; on a log axis if that is given a unit."""
+    series = {name: values for name, values in series.items() if any(v is not None for v in values)}
     with canvas(0.65 + len(rows) * (0.2 + 0.06 * len(series))) as figure:
         axes, handles = figure.subplots(), []
         for i, (name, marker) in enumerate(zip(series, cycle("osD^v"))):
@@ -122,11 +123,12 @@ def accuracy_against_cost(
                     cost[chosen], value[chosen], marker, color=colour, ms=5.5
                 )[0]
         axes.axhline(0.5, color="#aab2be", linewidth=0.8, linestyle=":")
-        axes.set(xlabel="Operations for each 50 ms", ylabel="AUROC", xmargin=0.18)
+        axes.set(xlabel="Operations for each 50 ms", ylabel="AUROC", xmargin=0.1)
         _log_x(axes, "")
         axes.set_ylim(np.nanmin(low, initial=0.5) - 0.04, 1.02)
         axes.grid()
-        legend(figure, list(handles.values()), list(handles))
+        if len(handles) > 1:
+            legend(figure, list(handles.values()), list(handles))
         _name_points(figure, axes, names, np.column_stack([cost, value]))
     return figure
 

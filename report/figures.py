@@ -1,5 +1,6 @@
 """Stored figures, as the cells of tables."""
 
+import re
 from typing import Any
 
 from oddspike.report.tables import Column, Ranged, fixed, percent, rough, si
@@ -27,6 +28,11 @@ def scaled(figure: Any, factor: float) -> Any:
     if isinstance(figure, dict):
         return Ranged(*(figure[key] * factor for key in Ranged._fields))
     return None if figure is None else figure * factor
+
+
+def chip_name(target: str) -> str:
+    """As in "Loihi 2". A user's own target keeps its name."""
+    return re.sub(r"^loihi(\d)$", r"Loihi \1", target)
 
 
 def counted(n: int, noun: str) -> str:

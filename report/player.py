@@ -38,8 +38,15 @@ class Player:
 
     @classmethod
     def of(
-        cls, title: str, caption: str, footage: Footage, clip: Clip, threshold: float
+        cls,
+        title: str,
+        caption: str,
+        footage: Footage,
+        clip: Clip,
+        threshold: float,
+        false_alarm: bool = False,
     ) -> "Player":
+        """It rests at the peak of the anomaly, or of the ``false_alarm``."""
         windows = footage.first_window + np.arange(len(footage.counts))
         score, truth = clip.score[windows], clip.labels()[windows]
         codes = np.array([event_codes(counts, footage.cell_px) for counts in footage.counts])
@@ -58,7 +65,8 @@ class Player:
             "height": heights,
         }
         frames = [{key: float(v[i]) for key, v in columns.items()} for i in range(len(windows))]
-        poster = int(np.where(truth | ~truth.any(), score, -np.inf).argmax())
+        notable = (clip.alarm & clip.quiet())[windows] if false_alarm else truth
+        poster = int(np.where(notable | ~notable.any(), score, -np.inf).argmax())
         _, rows, cols = codes.shape
         return cls(title, caption, strip.getvalue(), (cols, rows), frames, heights[-1], poster)
 

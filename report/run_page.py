@@ -9,6 +9,7 @@ from oddspike.report.figures import (
     FALSE_ALARMS,
     INTERVAL_NOTE,
     OPS,
+    chip_name,
     counted,
     scaled,
     with_interval,
@@ -100,7 +101,11 @@ def _cards(run: RunFolder) -> list[Card]:
         if metrics["auroc"] is not None:
             figure, interval = AUROC.parts(with_interval(metrics, "auroc"))
             cards.append(
-                Card("AUROC", figure, f"95% interval {interval}" if interval else "0.5 is guessing")
+                Card(
+                    "AUROC",
+                    figure,
+                    f"{interval}, the 95% interval" if interval else "0.5 is guessing",
+                )
             )
         if alarms["anomalies"]:
             detail = f"{alarms['caught']:,} of {alarms['anomalies']:,}"
@@ -119,14 +124,15 @@ def _cards(run: RunFolder) -> list[Card]:
         fits, estimate = deploy["fits"], deploy["estimate"]
         cards.append(
             Card(
-                f"One {deploy['target']} chip",
+                f"One {chip_name(deploy['target'])} chip",
                 "Fits" if fits else "Too big",
                 counted(deploy["cores"], "core"),
                 bad=not fits,
             )
         )
         power = Column("", unit="W", estimated=True).parts(scaled(estimate["power_mw"], 1e-3))
-        detail = f"{power[1]}, on {counted(estimate['chips'], estimate['chip'] + ' chip')}"
+        chips = counted(estimate["chips"], f"{chip_name(estimate['chip'])} chip")
+        detail = f"{power[1]} on {chips}, with the host"
         cards.append(Card("Estimated power", power[0], detail, estimated=True))
     return cards
 

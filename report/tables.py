@@ -111,6 +111,8 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    folded: bool = False
+    """Whether a page shows only its title at first."""
 
     def csv(self) -> str:
         """Unrounded numbers in base units, with each interval in two further columns."""

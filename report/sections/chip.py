@@ -3,7 +3,7 @@
 from oddspike.metrics import share
 from oddspike.report import charts
 from oddspike.report.canvas import Plot
-from oddspike.report.figures import counted
+from oddspike.report.figures import chip_name, counted
 from oddspike.report.page import Block, Facts, Section
 from oddspike.report.run_folder import Json
 from oddspike.report.tables import Column, Table, percent, si, whole
@@ -11,7 +11,7 @@ from oddspike.report.tables import Column, Table, percent, si, whole
 
 def verdict(deploy: Json) -> str:
     """Whether the network fits, and whether Lava agrees, in plain sentences."""
-    cores, target = counted(deploy["cores"], "core"), deploy["target"]
+    cores, target = counted(deploy["cores"], "core"), chip_name(deploy["target"])
     fit = (
         f"It fits one {target} chip, on {cores}."
         if deploy["fits"]
@@ -31,7 +31,11 @@ def fit(deploy: Json) -> Section:
         "Source of the limits": deploy["fit"]["source"],
     }
     blocks: list[Block] = [
-        Plot("chip-use", f"Use of one {deploy['target']} chip", charts.bars(used, percent, full=1)),
+        Plot(
+            "chip-use",
+            f"Use of one {chip_name(deploy['target'])} chip",
+            charts.bars(used, percent, full=1),
+        ),
         Plot("cores", "Cores by layer", charts.bars(cores, whole)),
         Table(
             "resources",

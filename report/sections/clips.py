@@ -15,7 +15,7 @@ from oddspike.report.run_folder import RunFolder
 from oddspike.report.tables import Column, Table, rough
 from oddspike.report.timelines import WINDOW_S
 
-_MAX_GROUPS, _MAX_TIMELINES, _MAX_MISTAKES = 24, 8, 8
+_MAX_GROUPS, _MAX_TIMELINES, _MAX_MISTAKES = 24, 10, 8
 _SCORE_COLUMNS = [Column("Peak score", rough), Column("Threshold", rough)]
 _COLOURS = (
     "White and blue are brighter and darker events, and pink is the truth. Orange is the model: "
@@ -42,9 +42,9 @@ def score_timelines(run: RunFolder) -> Section:
         blocks = [
             Plot(
                 "timelines",
-                "The score in a typical clip of each kind",
+                "The score in typical clips",
                 scores,
-                "Of each kind, the clip whose peak score is the median.",
+                "Within its kind, each clip has the median peak score.",
             ),
             Plot(
                 "every-clip",
@@ -103,7 +103,9 @@ def _players(run: RunFolder, samples: Sequence[dict]) -> list[Player]:
             if clip.kinds and sample["why"] != "false alarm":
                 title += ": " + ", ".join(clip.kinds)
             name, threshold = run.clip_name(sample["clip"]), run.threshold(run.headline)
-            players.append(Player.of(title, name, footage, clip, threshold))
+            players.append(
+                Player.of(title, name, footage, clip, threshold, sample["why"] == "false alarm")
+            )
     return players
 
 

@@ -3,7 +3,7 @@
 from oddspike.metrics import share
 from oddspike.report import charts, timelines
 from oddspike.report.canvas import Plot
-from oddspike.report.figures import INTERVAL_NOTE, OPS, scaled, with_interval
+from oddspike.report.figures import INTERVAL_NOTE, OPS, chip_name, scaled, with_interval
 from oddspike.report.page import Block, Section
 from oddspike.report.run_folder import Json, RunFolder
 from oddspike.report.tables import Column, Table, percent, rough, si
@@ -37,7 +37,10 @@ def operations(run: RunFolder) -> Section:
             Plot("operations", "Operations for each 50 ms", charts.bars(totals, si), note)
         )
         blocks += _layer_plots(run.headline, ops[run.headline]["layers"])
-        blocks += [_layer_table(name, counts["layers"]) for name, counts in ops.items()]
+        blocks += [
+            _layer_table(name, counts["layers"], name != run.headline)
+            for name, counts in ops.items()
+        ]
     return Section("operations", "Operations", COUNTING_RULE, blocks)
 
 
@@ -111,7 +114,7 @@ def _layer_plots(model: str, layers: list[Json]) -> list[Plot]:
     return plots
 
 
-def _layer_table(model: str, layers: list[Json]) -> Table:
+def _layer_table(model: str, layers: list[Json], folded: bool) -> Table:
     counts = {
         "spikes": Column("Spikes", si),
         "accumulates": Column("Accumulates", si),
@@ -126,7 +129,9 @@ def _layer_table(model: str, layers: list[Json]) -> Table:
     ]
     rows.append(["total", None, *(sum(layer[key] for layer in layers) for key in used)])
     columns = [Column("Layer"), Column("Sparsity", percent), *(counts[key] for key in used)]
-    return Table(f"layers-{model}", f"{model}, by layer, for each 50 ms", columns, rows)
+    return Table(
+        f"layers-{model}", f"{model}, by layer, for each 50 ms", columns, rows, folded=folded
+    )
 
 
 def _time_plot(name: str, title: str, times_ms: dict[str, tuple[float, float]], note: str) -> Plot:
@@ -174,7 +179,7 @@ def _alarm_latency_table(deploy: Json) -> Table:
     columns = [
         Column("Time"),
         Column("This machine", unit="s"),
-        Column(f"On {chip['chip']}", unit="s", estimated=True),
+        Column(f"On {chip_name(chip['chip'])}", unit="s", estimated=True),
     ]
     note = (
         f"A step holds {si(deploy['step_us'] / 1e6, 's')} of events. An event waits for its window "

@@ -62,7 +62,7 @@ def by_kind(run: RunFolder) -> Section:
                 "The share during which an alarm sounded, at the calibrated threshold.",
             ),
             *curve_plots("-by-kind", f"of {run.headline}, by kind", curves),
-            *(_kind_table(name, metrics) for name, metrics in ranked.items()),
+            *(_kind_table(name, metrics, name != run.headline) for name, metrics in ranked.items()),
         ]
     intro = (
         "A kind's clips are pooled with the normal clips, without normalising any clip. A window "
@@ -152,7 +152,7 @@ def _alarm_table(run: RunFolder) -> Table:
     return Table("alarms", "Alarms, at the calibrated threshold", columns, rows, note)
 
 
-def _kind_table(model: str, metrics: Json) -> Table:
+def _kind_table(model: str, metrics: Json, folded: bool) -> Table:
     columns = [
         Column("Kind"),
         Column("Clips", whole),
@@ -172,4 +172,4 @@ def _kind_table(model: str, metrics: Json) -> Table:
         ]
         for kind, row in metrics["by_kind"].items()
     ]
-    return Table(f"kinds-{model}", f"{model}, by kind", columns, rows, INTERVAL_NOTE)
+    return Table(f"kinds-{model}", f"{model}, by kind", columns, rows, INTERVAL_NOTE, folded)

@@ -2,7 +2,7 @@
 
 from oddspike.report import charts
 from oddspike.report.canvas import Plot
-from oddspike.report.figures import counted, scaled
+from oddspike.report.figures import chip_name, counted, scaled
 from oddspike.report.page import Block, Facts, Section
 from oddspike.report.run_folder import Json, RunFolder
 from oddspike.report.tables import Column, Table, si
@@ -25,7 +25,7 @@ def energy(run: RunFolder) -> Section:
         intro += f" {estimate['note'] or ''}"
         arithmetic["dense twin"] = estimate["arithmetic_uj_per_50ms"]["dense_twin"]
         parts = {part["name"]: part["uj_per_50ms"] for part in estimate["energy_parts"]}
-        title = f"Energy of {run.headline} on {estimate['chip']}, for each 50 ms"
+        title = f"Energy of {run.headline} on {chip_name(estimate['chip'])}, for each 50 ms"
         plots.append(_plot("energy", title, parts, "Lines span the published constants."))
         sources = {f"[{i}]": text for i, text in enumerate(estimate["sources"], 1)}
         details = [energy_table(estimate), Facts("Sources", sources)]
@@ -58,7 +58,7 @@ def energy_table(estimate: Json) -> Table:
         Column("Power", unit="W", estimated=True),
     ]
     note = f"On {counted(estimate['cores'], 'core')} of {counted(estimate['chips'], 'chip')}."
-    title = f"Energy on {estimate['chip']} for each 50 ms, by part"
+    title = f"Energy on {chip_name(estimate['chip'])} for each 50 ms, by part"
     return Table("energy", title, [Column("Part"), *figures, Column("Source")], rows, note)
 
 
