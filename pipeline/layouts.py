@@ -8,9 +8,10 @@ from typing import ClassVar
 
 from oddspike.data import open_events, write, write_labels
 from oddspike.data.folder import LABELS_FILE
-from oddspike.recording import Recording
+from oddspike.errors import notify
+from oddspike.recording import Recording, Truth
 from oddspike.simulator.clips import Clip
-from oddspike.simulator.recorder import joined, stream
+from oddspike.simulator.recorder import stream
 from oddspike.simulator.scenario import Scenario
 
 Tick = Callable[[float], object]
@@ -20,6 +21,7 @@ Tick = Callable[[float], object]
 @dataclass(frozen=True)
 class Layout(ABC):
     scenario: Scenario
+    clips: Sequence[Clip]
     out: Path
     renderer: str
     index_file: ClassVar[str]
@@ -32,7 +34,7 @@ class Layout(ABC):
     def write(self, clip: Clip, tick: Tick | None = None) -> None: ...
 
     @abstractmethod
-    def write_index(self, clips: Sequence[Clip]) -> None:
+    def write_index(self) -> None:
         """Write ``index_file``, once all clips are there."""
 
     def has(self, clip: Clip) -> bool:
@@ -60,12 +62,20 @@ class DatasetLayout(Layout):
         for eye, name in enumerate(self.names(clip)):
             write(
                 self.out / name,
-                joined(self._chunks(self.scenario, clip, tick, bool(eye))),
+                self._chunks(self.scenario, clip, tick, bool(eye)),
                 force=True,
             )
 
-    def write_index(self, clips: Sequence[Clip]) -> None:
-        names = [self.names(clip)[0] for clip in clips if clip.split != "train"]
-        truths = ((name, open_events(self.out / name).truth) for name in names)
-        labels = [(name, each) for name, truth in truths if truth for each in truth.intervals]
+    def write_index(self) -> None:
+        labels, unseen = [], []
+        for clip in (clip for clip in self.clips if clip.split != "train"):
+            name = self.names(clip)[0]
+            intervals = (open_events(self.out / name).truth or Truth()).intervals
+            labels += [(name, interval) for interval in intervals]
+            unseen += [name] * (clip.kind in self.scenario.anomalies and not intervals)
         write_labels(self.out / self.index_file, labels)
+        if unseen:
+            notify(
+                f"{len(unseen)} clip(s), such as {unseen[0]}, count as normal: their odd agent "
+                "never covers labels.min_visible_px pixels while it is labelled anomalous."
+            )

@@ -1,7 +1,7 @@
 """A simulated dataset's folder: what in it is ours, and which clips are still to be made."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +29,6 @@ class Simulation:
     """The manifest is written first, and says ``complete`` last. Each clip appears whole."""
 
     layout: Layout
-    clips: Sequence[Clip]
 
     @contextmanager
     def resumed(self, force: bool) -> Iterator[list[Clip]]:
@@ -41,7 +40,7 @@ class Simulation:
             write_json(out / MANIFEST_FILE, manifest)
             for folder in {out, *((out / name).parent for name in manifest["files"])}:
                 discard_drafts(folder)
-            yield [clip for clip in self.clips if not self.layout.has(clip)]
+            yield [clip for clip in self.layout.clips if not self.layout.has(clip)]
             write_json(out / MANIFEST_FILE, manifest | {"complete": True})
 
     def _manifest(self) -> dict[str, Any]:
@@ -56,7 +55,10 @@ class Simulation:
             "renderer": layout.renderer,
             "scenario": scenario.model_dump(mode="json") | {"meshes": meshes},
             "classes": scenario.class_names,
-            "files": [layout.index_file, *(n for clip in self.clips for n in layout.names(clip))],
+            "files": [
+                layout.index_file,
+                *(n for clip in self.layout.clips for n in layout.names(clip)),
+            ],
         }
 
     def _previous(self) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from oddspike.simulator.scenario import Scenario
 from oddspike.simulator.stage import Stage
 
 _TILE = 64
+_WRAP = _TILE - 1
 
 
 @kernel
@@ -14,7 +15,7 @@ def _value_noise(tile: np.ndarray, u: float, v: float) -> float:
     i, j = int(np.floor(u)), int(np.floor(v))
     a, b = u - i, v - j
     a, b = a * a * (3 - 2 * a), b * b * (3 - 2 * b)
-    i0, i1, j0, j1 = i % _TILE, (i + 1) % _TILE, j % _TILE, (j + 1) % _TILE
+    i0, i1, j0, j1 = i & _WRAP, (i + 1) & _WRAP, j & _WRAP, (j + 1) & _WRAP
     low = tile[j0, i0] + a * (tile[j0, i1] - tile[j0, i0])
     return low + b * (tile[j1, i0] + a * (tile[j1, i1] - tile[j1, i0]) - low)
 

@@ -57,7 +57,7 @@ class Cast:
             if isinstance(group, Figures) and reacts and lines:
                 pairs = [tee(line) for line in lines]  # the crowd steps ahead of the frames
                 lines, ahead = [pair[0] for pair in pairs], [Place(pair[1]) for pair in pairs]
-                self._crowds[name] = Crowd(group, ahead, start_s - SETTLE_S)
+                self._crowds[name] = Crowd(group, ahead, start_s - SETTLE_S, stage.velocity)
             self._places[name] = [Place(line) for line in lines]
 
     def tracks(self, t_s: np.ndarray) -> list[Track]:
@@ -66,13 +66,16 @@ class Cast:
             steering = self._crowds[name].at(t_s) if name in self._crowds else [[t_s]] * len(places)
             for place, (clock_s, *swerve) in zip(places, steering, strict=True):
                 roles = place.during(clock_s[0], clock_s[-1])
-                tracks += [self._track(role, clock_s - role.zero_s, swerve) for role in roles]
+                tracks += [self._track(role, t_s, clock_s, swerve) for role in roles]
         return tracks
 
-    def _track(self, role: Role, own_s: np.ndarray, swerve: list[np.ndarray]) -> Track:
+    def _track(
+        self, role: Role, t_s: np.ndarray, clock_s: np.ndarray, swerve: list[np.ndarray]
+    ) -> Track:
         agent, role.id = role.agent, role.id or next(self._ids)
+        own_s = clock_s - role.zero_s
         poses = _swerved(agent, own_s, *swerve) if swerve else agent.poses(own_s)
-        poses[..., 3] += self._stage.velocity * role.zero_s
+        poses[..., 3] += self._stage.velocity * (t_s - own_s)[:, None, None]
         present = (own_s >= agent.life_s[0]) & (own_s < agent.life_s[1])
         poses[~present] = np.nan
         first_s, last_s = agent.episode_s or agent.life_s

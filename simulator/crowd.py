@@ -21,8 +21,10 @@ _SIDESTEP, _SLOWEST, _HURRY = 2.5, 0.2, 1.5  # as multiples of walking speed
 class Crowd:
     """Steps on a fixed grid of times, so the result does not depend on how it is asked for."""
 
-    def __init__(self, group: Figures, places: Sequence[Place], start_s: float) -> None:
-        self._group, self._places = group, places
+    def __init__(
+        self, group: Figures, places: Sequence[Place], start_s: float, camera_velocity: np.ndarray
+    ) -> None:
+        self._group, self._places, self._camera_velocity = group, places, camera_velocity
         self._height, self._speed = float(np.mean(group.height)), float(np.mean(group.speed))
         self._start_s, self._first_tick = start_s, 0
         self._pace, self._alarm = np.ones(len(places)), np.zeros(len(places))
@@ -63,7 +65,8 @@ class Crowd:
         for place, now_s in zip(self._places, clock_s, strict=True):
             role = next(place.during(now_s, now_s))
             own_s = now_s - role.zero_s
-            paths.append(role.agent.path(own_s + np.array([0, _TICK_S]))[:, ::2])
+            path = role.agent.path(own_s + np.array([0, _TICK_S])) - self._camera_velocity * own_s
+            paths.append(path[:, ::2])
             first_s, last_s = role.agent.episode_s or (-np.inf, -np.inf)
             scripted.append(own_s < last_s)
             acting.append(first_s <= own_s < last_s)

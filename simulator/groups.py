@@ -76,7 +76,7 @@ class Group(Table):
 class Objects(Group):
     """Rigid shapes with normally distributed behaviours."""
 
-    shapes: tuple[str, ...] = Field(("cube", "sphere"), min_length=1)
+    shapes: tuple[str, ...] = Field(default=("cube", "sphere"), min_length=1)
     shading: Literal["natural", "flat", "smooth"] = "natural"
     size: Range = (12.0, 12.0)
     size_by: Literal["extent", "volume"] = "extent"

@@ -7,14 +7,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from oddspike.errors import OddspikeError, unknown_choice
-from oddspike.simulator.actions import tomllib
 from oddspike.simulator.mistakes import explain
 from oddspike.simulator.scenario import Scenario
+from oddspike.toml import parse_toml, read_toml
 
 FOLDER = Path(__file__).with_name("scenarios")
 BENCHMARK = ("conveyor", "plaza", "lanes", "swarm")
 BUILT_IN = (*BENCHMARK, *sorted({path.stem for path in FOLDER.glob("*.toml")} - {*BENCHMARK}))
-MAX_FILE_BYTES = 1 << 20
+_NAMED_TABLES = ("objects", "figures", "vehicles", "anomalies")
 
 Overrides = Mapping[str, Any] | Iterable[str]
 """Dotted keys with their values, or texts of the form ``key.path=value``."""
@@ -32,7 +32,7 @@ def load_scenario(source: Scenario | Path | str, overrides: Overrides | None = N
     if isinstance(source, Scenario):
         label, content = source.name, source.model_dump(mode="json", exclude_defaults=True)
     elif str(source).lower() in BUILT_IN and not Path(source).is_file():
-        label, content = str(source), tomllib.loads(template(str(source)))
+        label, content = str(source), parse_toml(template(str(source)))
     else:
         label, content = str(source), _read(Path(source))
     for key, value in _pairs(overrides or ()):
@@ -41,20 +41,6 @@ def load_scenario(source: Scenario | Path | str, overrides: Overrides | None = N
         return Scenario.model_validate(content)
     except ValidationError as error:
         raise OddspikeError(f"{label}: {explain(error, Scenario)}") from None
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """Read a file of settings."""
-    if not path.is_file():
-        raise OddspikeError(f"{path} is not a file. Check the path.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise OddspikeError(f"{path} is over 1 MB, too large for settings. Give a TOML file.")
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise OddspikeError(f"{path} is not UTF-8 text. Save it as UTF-8 TOML.") from None
-    except (ValueError, RecursionError) as error:
-        raise OddspikeError(f"{path} is not valid TOML: {error}.") from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -67,7 +53,7 @@ def _read(path: Path) -> dict[str, Any]:
     if "extends" not in content:
         return content
     try:
-        base = tomllib.loads(template(str(content.pop("extends"))))
+        base = parse_toml(template(str(content.pop("extends"))))
     except OddspikeError as error:
         raise OddspikeError(f"{path}: extends: {error}") from None
     return _merged(base, content)
@@ -90,7 +76,7 @@ def _parse(text: str) -> tuple[str, Any]:
     if not (key and equals):
         raise OddspikeError(f"cannot read the setting {text!r}. Write it as in camera.width=346.")
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return key, parse_toml(f"value = {value}")["value"]
     except (ValueError, RecursionError):
         return key, value
 
@@ -98,6 +84,13 @@ def _parse(text: str) -> tuple[str, Any]:
 def _assign(content: dict[str, Any], key: str, value: Any) -> None:
     """Set a dotted key. In a list of tables, such as a kind's variants, it is set in each."""
     *parents, last = key.split(".")
+    if len(parents) > 1 and parents[0] in _NAMED_TABLES:
+        known = content.get(parents[0])
+        if isinstance(known, dict) and parents[1] not in known:  # more likely a slip than a new one
+            raise OddspikeError(
+                f"cannot set {key}: {unknown_choice('name', parents[1], known)} "
+                f"To add one, give it whole: {parents[0]}.{parents[1]}={{key=value}}."
+            )
     tables = [content]
     for parent in parents:
         children = [table.setdefault(parent, {}) for table in tables]

@@ -19,7 +19,7 @@ from oddspike.simulator.stage import Stage
 
 _WARM_UP_FRAMES = 30
 _MAX_CHUNK_FRAMES, _MAX_CHUNK_US = 500, 500_000
-_MAX_CHUNK_POSES, _MAX_CHUNK_PIXELS = 100_000, 50_000_000
+_MAX_CHUNK_POSES, _MAX_CHUNK_PIXELS, _MAX_CHUNK_BUSY_PIXELS = 100_000, 30_000_000, 2_000_000
 
 
 def stream(
@@ -72,10 +72,12 @@ def _merged(intervals: Iterable[Interval]) -> tuple[Interval, ...]:
 
 
 def _chunk_us(scenario: Scenario) -> int:
+    """As many frames as are sure to fit in a little memory. It has no bearing on the events."""
     camera = scenario.camera
     parts = sum(group.count[1] for group in scenario.objects.values())
     parts += 12 * sum(g.count[1] for g in (scenario.figures | scenario.vehicles).values())
-    by_size = _MAX_CHUNK_POSES // max(parts, 1), _MAX_CHUNK_PIXELS // (camera.width * camera.height)
+    pixels = _MAX_CHUNK_BUSY_PIXELS if scenario.backdrop.noise else _MAX_CHUNK_PIXELS
+    by_size = _MAX_CHUNK_POSES // max(parts, 1), pixels // (camera.width * camera.height)
     frames = min(_MAX_CHUNK_FRAMES, _MAX_CHUNK_US // camera.frame_us, *by_size)
     return camera.frame_us * max(frames, 1)
 
@@ -117,8 +119,8 @@ class _Recorder:
 
     def chunk(self, start_us: int, end_us: int) -> Recording:
         camera, edges_us = self._scenario.camera, self._edges_us(start_us, end_us)
-        shot, rows = self._film(edges_us)
-        rows = np.concatenate([*rows, self._sensor.noise(start_us, end_us)])
+        shot, frames = self._film(edges_us)
+        rows = np.concatenate([*frames, self._sensor.noise(start_us, end_us)])
         t_us, pixel, polarity, ids = rows[np.argsort(rows[:, 0], kind="stable")].T
         anomalous, intervals = np.zeros(len(rows), bool), []
         for track in (track for track in shot.tracks if track.odd.any()):

@@ -32,6 +32,7 @@ from oddspike.simulator.settings import (
 )
 from oddspike.simulator.shapes import SHAPES
 
+MAX_NOISE_HZ = 50_000_000
 NORMAL, FREE = "normal", "free"
 """The kinds of clip with no staged anomaly. In a free clip, chance may bring statistical ones."""
 
@@ -53,8 +54,8 @@ class Scenario(Table):
     """A scene, its camera and sensor, its anomalies, and how much of it to record."""
 
     name: str = "scenario"
-    seed: int = Field(0, ge=0)
-    speed: float = Field(1.0, ge=1e-3, le=1e3)
+    seed: int = Field(default=0, ge=0)
+    speed: float = Field(default=1.0, ge=1e-3, le=1e3)
     """How fast the whole scene plays."""
     camera: Camera = Camera()
     light: Light = Light()
@@ -124,7 +125,13 @@ class Scenario(Table):
             raise ValueError("objects, figures and vehicles must have different group names")
         if sum(group.count[1] for group in self.groups.values()) > MAX_AGENTS:
             raise ValueError(f"count: a scene holds at most {MAX_AGENTS} agents in all")
-        dataset = self.dataset
+        dataset, sensor = self.dataset, self.sensor
+        noise_hz = sum(map(sensor.value, ("leak_hz", "shot_hz")))
+        noise_hz += sensor.value("hot_share") * sensor.hot_hz
+        if noise_hz * self.camera.width * self.camera.height > MAX_NOISE_HZ:
+            raise ValueError(
+                f"sensor: the noise is over {MAX_NOISE_HZ:,} events a second. Lower it"
+            )
         n_train = dataset.train_s / (dataset.train_clip_s or dataset.clip_s)
         if max(n_train, dataset.clips_per_kind * len(self.anomalies)) > MAX_CLIPS:
             raise ValueError(f"dataset: a split holds at most {MAX_CLIPS} clips; use longer ones")

@@ -133,6 +133,7 @@ class RealisticSensor:
         if value("leak_hz"):  # a sensor that has run for a while is part-way to its next event
             pixels["memory"] += np.random.default_rng(seed).uniform(-pixels["on"], pixels["off"])
         self._active, self._n_active = np.empty(n + 1, np.int32), 0
+        self._blocks: dict[int, np.ndarray] = {}
         self._rate = 2 * math.pi * value("cutoff_hz") / 1e6 or math.inf
         self._refractory_us = float(math.ceil(value("refractory_us")))
 
@@ -147,10 +148,11 @@ class RealisticSensor:
 
     def noise(self, start_us: int, end_us: int) -> np.ndarray:
         blocks = range(start_us // _NOISE_BLOCK_US, (end_us - 1) // _NOISE_BLOCK_US + 1)
-        events = np.concatenate([self._noise_block(block) for block in blocks])
+        self._blocks = {b: self._blocks[b] if b in self._blocks else self._drawn(b) for b in blocks}
+        events = np.concatenate(list(self._blocks.values()))
         return events[(events[:, 0] >= start_us) & (events[:, 0] < end_us)]
 
-    def _noise_block(self, block: int) -> np.ndarray:
+    def _drawn(self, block: int) -> np.ndarray:
         """Three Poisson processes: leaks, which are ON, shot noise and hot pixels."""
         rng, value = np.random.default_rng([*self._seed, block + 1]), self._settings.value
         n = len(self._pixels)

@@ -49,15 +49,15 @@ class Table(BaseModel):
 class Camera(Table):
     """By default it stands on the z axis, where the plane z = 0 is 128 units high in view."""
 
-    width: int = Field(128, ge=8, le=MAX_SIDE_PX)
-    height: int = Field(128, ge=8, le=MAX_SIDE_PX)
-    fov_deg: float = Field(70.0, ge=1, le=150)
-    frame_us: int = Field(1000, ge=1, le=1_000_000)
+    width: int = Field(default=128, ge=8, le=MAX_SIDE_PX)
+    height: int = Field(default=128, ge=8, le=MAX_SIDE_PX)
+    fov_deg: float = Field(default=70.0, ge=1, le=150)
+    frame_us: int = Field(default=1000, ge=1, le=1_000_000)
     samples: Literal[1, 4, 8, 16] = 4
     position: Vector | None = None
     look_at: Vector = ZERO
     velocity: Vector = ZERO
-    shake_deg: float = Field(0.0, ge=0, le=20)
+    shake_deg: float = Field(default=0.0, ge=0, le=20)
     shake_hz: Positive = 4.0
     stereo_baseline: NonNegative = 0.0
 
@@ -116,7 +116,7 @@ class Sensor(Table):
 
     model: Literal["realistic", "frame-difference"] = "realistic"
     preset: Literal["default", "clean", "noisy"] = "default"
-    threshold: float = Field(0.2, ge=0.01, le=5)
+    threshold: float = Field(default=0.2, ge=0.01, le=5)
     threshold_sd: Share | None = None
     cutoff_hz: NonNegative | None = None
     refractory_us: NonNegative | None = None
@@ -134,20 +134,20 @@ class Sensor(Table):
 
 class Labels(Table):
     rule: Literal["calibrated", "paper", "program"] = "calibrated"
-    threshold: float = Field(0.01, ge=1e-100, lt=1)
+    threshold: float = Field(default=0.01, ge=1e-100, lt=1)
     test: Literal["joint", "each"] = "joint"
     fuzziness: Share = 1.0
     dead_zone: Literal["calibrated", "paper"] = "calibrated"
-    min_visible_px: int = Field(20, ge=1)
+    min_visible_px: int = Field(default=20, ge=1)
 
 
 class Dataset(Table):
-    clip_s: float = Field(4.0, ge=1e-6, le=MAX_CLIP_S)
+    clip_s: float = Field(default=4.0, ge=1e-6, le=MAX_CLIP_S)
     train_s: NonNegative = 120.0
     train_clip_s: Annotated[float, Field(ge=1e-6, le=MAX_CLIP_S)] | None = None
-    clips_per_kind: int = Field(12, ge=0, le=MAX_CLIPS)
-    normal_clips: int = Field(24, ge=0, le=MAX_CLIPS)
-    free_clips: int = Field(0, ge=0, le=MAX_CLIPS)
+    clips_per_kind: int = Field(default=12, ge=0, le=MAX_CLIPS)
+    normal_clips: int = Field(default=24, ge=0, le=MAX_CLIPS)
+    free_clips: int = Field(default=0, ge=0, le=MAX_CLIPS)
 
 
 class Extras(Table):
@@ -156,4 +156,4 @@ class Extras(Table):
     keep: tuple[
         Literal["frames", "masks", "ids", "depth", "boxes", "tracks", "p_view", "objects"], ...
     ] = ()
-    every_us: int = Field(50_000, ge=1)
+    every_us: int = Field(default=50_000, ge=1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,8 @@ def _read(path: Path) -> Solid:
     if path.stat().st_size > MAX_MESH_BYTES:
         raise OddspikeError(too_large)
     try:
-        triangles = np.array(trimesh.load(path, force="mesh", skip_materials=True).triangles)
+        loaded: Any = trimesh.load(path, force="mesh", skip_materials=True)
+        triangles = np.array(loaded.triangles)
     except Exception as error:  # each of trimesh's parsers fails in its own way
         raise OddspikeError(f"cannot read the mesh {path} ({error}). Export it again.") from error
     if len(triangles) > MAX_TRIANGLES:

@@ -9,7 +9,7 @@ from oddspike.simulator.scenario import Scenario
 
 VIEW_HEIGHT = 128.0
 _NEAR_SHARE = 0.05
-_MIN_LIFE = 16.0
+_MIN_LIFE_FRAMES = 10  # bounds the work for agents that are very fast, or never in view
 _TRAVEL = 100 * np.sinh(np.linspace(-9, 9, 1801))
 """Distances along a path at which to look for an agent: a unit apart near its anchor."""
 
@@ -32,6 +32,7 @@ class Stage:
         right = np.cross(forward, (0, 1, 0)) if forward[[0, 2]].any() else np.array([1.0, 0, 0])
         right /= np.linalg.norm(right)
         self.axes = np.array([right, np.cross(forward, right), forward])
+        self._min_life_s = _MIN_LIFE_FRAMES * scenario.speed * camera.frame_us / 1e6
         self._slopes = np.array([camera.width, camera.height]) / 2 / self.focal_px
 
     @property
@@ -64,6 +65,7 @@ class Stage:
         in_view = beyond.max(axis=0) < radius + self.camera.stereo_baseline
         seen = np.flatnonzero(in_view & (local[2] > self.near - radius) & (local[2] < self.far))
         if not len(seen):
-            return 0.0, _MIN_LIFE / speed
+            return 0.0, self._min_life_s
         padded = np.concatenate([[-np.inf], t_s, [np.inf]])
-        return float(padded[seen[0]]), float(padded[seen[-1] + 2])
+        birth_s, death_s = padded[[seen[0], seen[-1] + 2]].tolist()
+        return birth_s, max(death_s, birth_s + self._min_life_s)

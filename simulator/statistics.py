@@ -140,7 +140,7 @@ class Population:
             for _ in range(8):
                 scores = np.linspace(low, high, 65)
                 log_p = _score_tail(scores, self.shares, axes.sum(axis=1))
-                first = np.argmax(log_p <= np.log(self._labels.threshold))
+                first = int(np.argmax(log_p <= np.log(self._labels.threshold)))
                 low, high = scores[max(first - 1, 0)], scores[first]
             critical[name] = np.maximum(high + 2 * np.log(self.shares), 0)
         return critical

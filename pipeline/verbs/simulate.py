@@ -42,11 +42,12 @@ def simulate(
     layout: str = "oddspike",
 ) -> dict[str, Any]:
     """Write a scenario's clips and labels. Run it again to resume, or to add ``val``."""
+    from oddspike.pipeline.antshapes_export import AntShapesLayout
     from oddspike.pipeline.layouts import DatasetLayout
     from oddspike.pipeline.simulated import Simulation
     from oddspike.simulator.recorder import stream
 
-    layouts = {"oddspike": DatasetLayout}
+    layouts = {"oddspike": DatasetLayout, "antshapes": AntShapesLayout}
     scene = load_scenario(scenario, overrides)
     if seed is not None:
         scene = load_scenario(scene, {"seed": seed})
@@ -56,11 +57,11 @@ def simulate(
         raise OddspikeError(f"the number of workers must be at least 1, not {workers}.")
     if not (clips := plan(scene, val)):
         raise OddspikeError(f"{scene.name} has no clips. Ask for some under [dataset].")
-    target = layouts[layout](scene, Path(out).absolute(), renderer)
+    target = layouts[layout](scene, clips, Path(out).absolute(), renderer)
     next(stream(scene, replace(clips[-1], duration_s=1e-6), renderer))  # fail before any change
-    with Simulation(target, clips).resumed(force) as missing:
+    with Simulation(target).resumed(force) as missing:
         _write_clips(target, missing, workers, scheduler)
-        target.write_index(clips)
+        target.write_index()
     return {
         "out": str(out),
         "scenario": scene.name,
