@@ -130,12 +130,13 @@ def summarise(clips: Sequence[Clip]) -> dict[str, Any]:
     draws, undefined = [], {}
     for kind in sorted({kind for found in kinds for kind in found}):
         members = [i for i, found in enumerate(kinds) if kind in found or not found]
-        labels, scores, owner = _pool([clips[i] for i in members], kind)
+        pooled = [clips[i] for i in members]
+        labels, scores, owner = _pool(pooled, kind)
         by_kind[kind] = dict.fromkeys([*METRICS, "ci95", "curves"])
         row = by_kind[kind]
         row["clips"] = sum(kind in found for found in kinds)
         row["anomalous_windows"], row["windows"] = int(labels.sum()), len(labels)
-        row |= _catches(clips, [kind])
+        row |= _catches([delay for clip in pooled for delay in clip.delays_us(kind)])
         if labels.all() or not labels.any():
             undefined[f"by_kind.{kind}"] = (
                 "There is no normal window to compare it with."
@@ -157,7 +158,7 @@ def summarise(clips: Sequence[Clip]) -> dict[str, Any]:
         undefined["ci95"] = "An interval needs at least two clips of every kind."
     return {name: _mean(ranked, name) for name in METRICS} | {
         "ci95": _intervals(np.ma.mean(np.ma.stack(draws), axis=0)) if complete else None,
-        "alarms": _alarms(clips) | _catches(clips, list(by_kind)),
+        "alarms": _alarms(clips),
         "by_kind": by_kind,
         "clips": len(clips),
         "normal_clips": kinds.count([]),
@@ -255,11 +256,12 @@ def _alarms(clips: Sequence[Clip]) -> dict[str, Any]:
         "normal_s": int(quiet.sum()) * WINDOW_US / 1e6,
         "false_alarms_per_min": share(false.sum() * WINDOWS_PER_MIN, quiet.sum()),
         "normal_time_in_alarm": share((alarm & quiet).sum(), quiet.sum()),
-    } | decision_metrics(labels, alarm)
+        **_catches([delay for c in clips for kind in c.kinds for delay in c.delays_us(kind)]),
+        **decision_metrics(labels, alarm),
+    }
 
 
-def _catches(clips: Sequence[Clip], kinds: Sequence[str]) -> dict[str, Any]:
-    delays = [delay for clip in clips for kind in kinds for delay in clip.delays_us(kind)]
+def _catches(delays: Sequence[int | None]) -> dict[str, Any]:
     caught = [delay for delay in delays if delay is not None]
     return {
         "anomalies": len(delays),

@@ -20,6 +20,7 @@ from oddspike.report.sections import chip, clips, cost, detection
 from oddspike.report.sections.energy import energy
 from oddspike.report.sections.repeat import repeat
 from oddspike.report.tables import Column, Table, fixed, percent, rough, si, whole
+from oddspike.report.timelines import WINDOW_S
 
 
 def run_page(folder: Path, results: Json) -> Page:
@@ -50,7 +51,7 @@ def run_page(folder: Path, results: Json) -> Page:
         " · ".join(subtitle),
         [sentence for sentence in answer if sentence],
         _cards(run),
-        [_overview(run)],
+        [_overview(run).without_empty_columns()],
         _cautions(run),
         sections,
     )
@@ -58,6 +59,13 @@ def run_page(folder: Path, results: Json) -> Page:
 
 def _detection_answer(run: RunFolder) -> str:
     name = run.headline
+    if name not in run.metrics and (scored := run.clips.get(name)):
+        n_alarms = sum(int(clip.false_alarms().sum()) for clip in scored)
+        seconds = sum(len(clip.score) for clip in scored) * WINDOW_S
+        return (
+            f"{name} raised {counted(n_alarms, 'alarm')} in {rough(seconds)} s of test recordings. "
+            "Whether it was right is unknown, since no anomaly is labelled."
+        )
     if name not in run.metrics:
         return (
             f"{name} is trained and calibrated. How well it detects is unknown: that needs "

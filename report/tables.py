@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -113,6 +113,11 @@ class Table:
     note: str = ""
     folded: bool = False
     """Whether a page shows only its title at first."""
+
+    def without_empty_columns(self) -> "Table":
+        kept = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[i] for i in kept], rows=rows)
 
     def csv(self) -> str:
         """Unrounded numbers in base units, with each interval in two further columns."""

@@ -35,6 +35,8 @@ def score_timelines(clips: Mapping[str, Clip], threshold: float) -> Figure:
             "anomaly": Patch(color=_TRUTH_TINT),
             "alarm": Patch(color=ALARM),
         }
+        if not any(clip.intervals for clip in clips.values()):
+            del keys["anomaly"]
         legend(figure, list(keys.values()), list(keys))
     return figure
 
@@ -61,6 +63,8 @@ def every_clip(groups: Mapping[str, Sequence[Clip]]) -> Figure:
         axes.set(ylim=(top, 0), xlabel="Seconds")
         axes.grid(False)
         keys = {"anomaly, in alarm": 4, "anomaly, no alarm": 2, "alarm, no anomaly": 3, "normal": 1}
+        if not any(clip.intervals for clips in groups.values() for clip in clips):
+            keys = {"alarm": 3, "no alarm": 1}
         legend(figure, [Patch(color=colours[i] / 255) for i in keys.values()], list(keys))
     return figure
 

@@ -25,37 +25,26 @@ _COLOURS = (
 
 
 def score_timelines(run: RunFolder) -> Section:
-    clips = run.clips.get(run.headline, [])
-    groups = defaultdict(list)
-    for i, clip in enumerate(clips):
-        if len(clip.score):
-            groups[" + ".join(clip.kinds) or ("normal" if run.metrics else "unlabelled")].append(i)
-    blocks: list[Block] = []
-    if groups:
-        names = sorted(groups, key=lambda name: not clips[groups[name][0]].kinds)
-        drawn = {name: [clips[i] for i in groups[name]] for name in names[-_MAX_GROUPS:]}
-        typical = {}
-        for name in names[-_MAX_TIMELINES:]:
-            i = sorted(groups[name], key=lambda i: _peak(clips[i]))[(len(groups[name]) - 1) // 2]
-            typical[f"{name}: {run.clip_name(i)}"] = clips[i]
+    clips, blocks = run.clips.get(run.headline, []), []
+    if groups := _groups(run, clips):
+        middles = {name: members[(len(members) - 1) // 2] for name, members in groups.items()}
+        typical = {
+            f"{name}: " * bool(run.metrics) + run.clip_name(i): clips[i]
+            for name, i in list(middles.items())[:_MAX_TIMELINES]
+        }
         scores = timelines.score_timelines(typical, run.threshold(run.headline))
+        which = "Within its kind, each clip has the median peak score."
+        drawn = {name: [clips[i] for i in groups[name]] for name in list(groups)[:_MAX_GROUPS]}
+        n_drawn = sum(map(len, drawn.values()))
+        rows = "Each row is one clip." + f" Only {n_drawn:,} are drawn." * (n_drawn < len(clips))
         blocks = [
             Plot(
-                "timelines",
-                "The score in typical clips",
-                scores,
-                "Within its kind, each clip has the median peak score.",
+                "timelines", "Scores", scores, which if run.metrics else "The highest come first."
             ),
-            Plot(
-                "every-clip",
-                "Alarms in every test clip",
-                timelines.every_clip(drawn),
-                "Each thin row is one clip.",
-            ),
+            Plot("every-clip", "Alarms, clip by clip", timelines.every_clip(drawn), rows),
         ]
-    return Section(
-        "timelines", "Timelines", f"What {run.headline} said, beside what happened.", blocks
-    )
+    intro = f"What {run.headline} said" + (", beside what happened." if run.metrics else ".")
+    return Section("timelines", "Timelines", intro, blocks)
 
 
 def animations(run: RunFolder) -> Section:
@@ -74,6 +63,8 @@ def animations(run: RunFolder) -> Section:
         blocks += (
             [Players("The first of them, as the other models saw it", others)] if others else []
         )
+    if not run.metrics and (alarms := _unexplained(run, "alarms", "Strongest alarms")).rows:
+        blocks.append(alarms)
     return Section("animations", "Animations", _COLOURS, blocks)
 
 
@@ -83,9 +74,20 @@ def mistakes(run: RunFolder) -> Section:
     samples = [s for s in run.results["samples"] if s["why"] in ("missed", "false alarm")]
     if clips and (players := _players(run, samples)):
         blocks.append(Players(f"{run.headline}: its worst mistakes", players))
-    blocks += [table for table in (_misses(run, clips), _false_alarms(run, clips)) if table.rows]
+    if clips:
+        tables = _misses(run, clips), _unexplained(run, "false-alarms", "Worst false alarms")
+        blocks += [table for table in tables if table.rows]
     intro = "The misses with the lowest scores, and the false alarms with the highest."
     return Section("mistakes", "Mistakes", intro, blocks)
+
+
+def _groups(run: RunFolder, clips: Sequence[Clip]) -> dict[str, list[int]]:
+    """The clips of each kind, by falling peak score. Without labels, each clip stands alone."""
+    groups = defaultdict(list)
+    scored = (i for i, clip in enumerate(clips) if len(clip.score))
+    for i in sorted(scored, key=lambda i: -_peak(clips[i])):
+        groups[" + ".join(clips[i].kinds) if run.metrics else run.clip_name(i)].append(i)
+    return {name or "normal": groups[name] for name in (sorted(groups) if run.metrics else groups)}
 
 
 def _peak(clip: Clip) -> float:
@@ -131,9 +133,10 @@ def _misses(run: RunFolder, clips: Sequence[Clip]) -> Table:
     )
 
 
-def _false_alarms(run: RunFolder, clips: Sequence[Clip]) -> Table:
+def _unexplained(run: RunFolder, name: str, title: str) -> Table:
+    """The alarms that no label accounts for."""
     rows: list[list[Any]] = []
-    for i, clip in enumerate(clips):
+    for i, clip in enumerate(run.clips.get(run.headline, [])):
         ends = np.flatnonzero(np.append(~(clip.alarm & clip.quiet()), True))
         for start in np.flatnonzero(clip.false_alarms()).tolist():
             score = clip.score[start : ends[np.searchsorted(ends, start)]]
@@ -148,6 +151,4 @@ def _false_alarms(run: RunFolder, clips: Sequence[Clip]) -> Table:
             )
     columns = [Column("Clip"), Column("From", unit="s"), Column("For", unit="s"), *_SCORE_COLUMNS]
     worst = sorted(rows, key=lambda row: -row[-2])[:_MAX_MISTAKES]
-    return Table(
-        "false-alarms", f"Worst false alarms: {len(worst)} of {len(rows):,}", columns, worst
-    )
+    return Table(name, f"{title}: {len(worst)} of {len(rows):,}", columns, worst)

@@ -75,6 +75,14 @@ def test_awkward_data_gets_a_true_answer(make_run, truths, words):
     assert page.table("summary").rows[0][-1] == "not checked"
 
 
+def test_without_labels_alarms_are_listed_but_not_called_false(make_run, run_folder):
+    models = results_of(run_folder)["models"]
+    unlabelled = {name: entry | {"metrics": None} for name, entry in models.items()}
+    page = read_page(make_run([()] * 9, models=unlabelled, samples=[]))
+    assert f"raised {len(page.table('alarms').rows)} alarms in 9 s" in page.answer[0]
+    assert "AUROC" not in page.table("summary").csv()
+
+
 def test_a_rebuild_is_the_same_and_keeps_the_users_files(make_run):
     folder = make_run([], deploy=None)
     report(folder)
