@@ -9,8 +9,6 @@ from oddspike.engine import Engine
 from oddspike.network import Network
 from oddspike.spikes import Spikes
 
-_CHUNK_STEPS = 8
-
 
 def with_all_outputs(network: Network) -> Network:
     return replace(network, outputs=tuple(layer.name for layer in network.layers))
@@ -25,8 +23,10 @@ def run_to_end(engine: Engine, inputs: Spikes) -> dict[str, Spikes]:
 
 def mismatches(a: Spikes, b: Spikes) -> np.ndarray:
     """The step of each spike that is in one train and not in the other, in order."""
-    keys = (np.repeat(np.arange(x.n_steps) << 32, np.diff(x.offsets)) + x.index for x in (a, b))
-    return np.setxor1d(*keys, assume_unique=True) >> 32
+    ours, theirs = (
+        np.repeat(np.arange(x.n_steps) << 32, np.diff(x.offsets)) + x.index for x in (a, b)
+    )
+    return np.setxor1d(ours, theirs, assume_unique=True) >> 32
 
 
 def first_difference(a: Spikes, b: Spikes) -> int | None:

@@ -74,7 +74,9 @@ def to_onnx(network: Network) -> onnx.ModelProto:
             weigh(graph, p, past[p.source][p.delay - 1] if p.delay else now[p.source], layer.shape)
             for p in layer.projections
         ]
-        total = graph.node("Sum", *(parts or [np.zeros((1, *layer.shape), np.float32)]))
+        total = graph.node(
+            "Sum", *parts or [graph.node("Identity", np.zeros((1, *layer.shape), "f"))]
+        )
         if rules.is_memoryless(network, layer):
             fired = graph.node("Greater", total, _column(rules.sum_threshold(layer), np.float32))
         else:

@@ -65,7 +65,7 @@ def dense_macs(projection: Projection, target: Shape) -> int:
 
 
 def synapse_matrix(projection: Projection, source: Shape, target: Shape) -> Any:
-    """Every non-zero synapse, as a scipy matrix of targets by sources in the order of ``Spikes``."""
+    """Non-zero synapses as a scipy matrix of targets by sources, in the order of ``Spikes``."""
     from scipy import sparse
 
     dtype = np.float64 if projection.weight.dtype.kind == "f" else np.int32

@@ -1,6 +1,7 @@
 """An integer network as an snnTorch module."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 import snntorch
@@ -17,7 +18,12 @@ def synapse_module(projection: Projection) -> nn.Module:
     weight = torch.tensor(projection.weight.astype(np.float32))
     if isinstance(projection, Conv):
         n_out, n_in, height, width = weight.shape
-        geometry = projection.stride, projection.padding, projection.dilation, projection.groups
+        geometry: tuple[Any, ...] = (
+            projection.stride,
+            projection.padding,
+            projection.dilation,
+            projection.groups,
+        )
         channels = n_in * projection.groups, n_out
         conv = nn.Conv2d(*channels, (height, width), *geometry, bias=False, device="meta")
         conv.weight = nn.Parameter(weight.contiguous(memory_format=torch.channels_last), False)
@@ -92,8 +98,9 @@ class QuantisedSnn(nn.Module):
     def reset(self) -> None:
         """Bring every neuron to rest, and drop the spikes that are under way."""
         self._past = {}
-        for layer in self.layers:
-            layer.reset()
+        for layer in self.modules():
+            if isinstance(layer, _QuantisedLayer):
+                layer.reset()
 
     def forward(self, image: torch.Tensor) -> dict[str, torch.Tensor]:
         """From a batch of input frames to the spikes of every layer."""

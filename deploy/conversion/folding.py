@@ -1,7 +1,8 @@
 """Whatever lies between two layers of neurons, folded into one projection from each source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,15 @@ class Unconvertible(Exception):
 
     def at(self, layer: str) -> OddspikeError:
         return OddspikeError(f"cannot convert {layer!r}: {self}.")
+
+
+@contextmanager
+def naming(layer: str) -> Iterator[None]:
+    """Lay any problem that arises at this layer's door."""
+    try:
+        yield
+    except Unconvertible as problem:
+        raise problem.at(layer) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +69,7 @@ class Signal:
     def affine(self, scale: np.ndarray | float, shift: np.ndarray | float = 0.0) -> "Signal":
         """Times one number and plus another, each given once or for each channel or neuron."""
         scale, shift = self._spread(scale), self._spread(shift)
-        paths = []
+        paths: list[tuple[Shape, Projection]] = []
         for source, path in self.paths:
             if isinstance(path, Conv) and np.all(scale == scale[:, :1, :1]):
                 paths.append((source, replace(path, weight=path.weight * scale[:, :1, :1, None])))
@@ -79,6 +89,10 @@ class Signal:
 
     def multiplied(self, matrix: np.ndarray) -> "Signal":
         """Flattened, and through a matrix of outputs by inputs."""
+        if matrix.shape[1:] != (math.prod(self.shape),):
+            raise Unconvertible(
+                f"weights {matrix.shape} do not take a whole step {self.shape}. Flatten before them"
+            )
         shape, dense = (len(matrix), 1, 1), Dense("", matrix)
         paths = tuple((s, _chain(s, p, self.shape, dense, shape)) for s, p in self.paths)
         return Signal(shape, paths, (matrix @ self._spread(self.constant).ravel()).reshape(shape))
@@ -103,6 +117,16 @@ def pair(value: Any) -> tuple[int, int]:
     """Rows and columns, from one number for both or from one for each."""
     rows, cols = np.broadcast_to(value, 2).tolist()
     return int(rows), int(cols)
+
+
+def numeric_padding(padding: Any, kernel: Sequence[int], dilation: Any) -> tuple[int, int]:
+    """From numbers, "valid" or "same"."""
+    if not isinstance(padding, str):
+        return pair(padding)
+    spans = (np.array(kernel) - 1) * pair(dilation) * (padding == "same")
+    if np.any(spans % 2):
+        raise Unconvertible("'same' pads an even kernel unevenly. Give the padding as a number")
+    return pair(spans // 2)
 
 
 def window(

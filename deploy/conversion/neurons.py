@@ -16,7 +16,8 @@ _KINDS = (snntorch.Leaky, snntorch.RLeaky, snntorch.Synaptic, snntorch.RSynaptic
 def check_neuron(neuron: Any) -> None:
     if not any(type(neuron).forward is kind.forward for kind in _KINDS):
         raise Unconvertible(
-            f"the chip has no {type(neuron).__name__} neuron. Use Leaky, Synaptic, RLeaky or RSynaptic"
+            f"the chip has no {type(neuron).__name__} neuron. "
+            "Use Leaky, Synaptic, RLeaky or RSynaptic"
         )
     if neuron.inhibition:
         raise Unconvertible("the chip cannot pick one winner in a step. Set inhibition=False")

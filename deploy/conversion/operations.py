@@ -1,6 +1,5 @@
-"""The torch calls that fold into synapses. Each rule takes its call's result, then its arguments."""
+"""The torch calls that fold into synapses. A rule takes a call's result, then its arguments."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,14 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from oddspike.deploy.conversion.folding import Signal, Unconvertible, concatenate, pair, window
+from oddspike.deploy.conversion.folding import (
+    Signal,
+    Unconvertible,
+    concatenate,
+    numeric_padding,
+    pair,
+    window,
+)
 from oddspike.deploy.conversion.marks import (
     Mark,
     Scope,
@@ -81,26 +87,17 @@ def _conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Mark:
-    if isinstance(padding, str):
-        spans = (np.array(weight.shape[2:]) - 1) * pair(dilation) * (padding == "same")
-        if np.any(spans % 2):
-            raise Unconvertible("'same' pads an even kernel unevenly. Give the padding as a number")
-        padding = spans // 2
+    padding = numeric_padding(padding, weight.shape[2:], dilation)
 
     def change(signal: Signal) -> Signal:
-        conv = Conv("", as_array(weight), pair(stride), pair(padding), pair(dilation), groups)
+        conv = Conv("", as_array(weight), pair(stride), padding, pair(dilation), groups)
         return signal.convolved(conv).affine(1.0, _column(bias))
 
     return _then(input, change)
 
 
 def _linear(result: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Mark:
-    def change(signal: Signal) -> Signal:
-        if weight.shape[1] != math.prod(signal.shape):
-            raise Unconvertible("a Linear layer sees only part of a step. Flatten before it")
-        return signal.multiplied(as_array(weight)).affine(1.0, _column(bias))
-
-    return _then(input, change)
+    return _then(input, lambda x: x.multiplied(as_array(weight)).affine(1.0, _column(bias)))
 
 
 def _batch_norm(

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from oddspike.deploy import rules
-from oddspike.deploy.conversion.folding import Signal, Unconvertible, window
+from oddspike.deploy.conversion.folding import Signal, Unconvertible, naming, window
 from oddspike.network import Conv, Dense, Layer, Projection, Shape
 
 TICKER = "ticker"
 """A neuron that always fires. Its synapses carry the biases that must pass through the current."""
 _MOST_RESET_SYNAPSES = 4
-_HEADROOM = 4
+HEADROOM = 4
 """How far beyond its peak on the sample a state may go before it overflows."""
 
 
@@ -77,10 +77,8 @@ def quantise(layers: Sequence[FloatLayer]) -> tuple[Layer, ...]:
     """Give each layer the largest scale at which nothing overflows, and round."""
     result = []
     for layer in layers:
-        try:
+        with naming(layer.name):
             result.append(_quantised(layer))
-        except Unconvertible as problem:
-            raise problem.at(layer.name) from None
     if any(p.source == TICKER for layer in result for p in layer.projections):
         constants = rules.NO_CURRENT, rules.DECAY_UNIT, 0, 1
         result.insert(0, Layer(TICKER, (1, 1, 1), (), *(np.array([c]) for c in constants)))
@@ -96,7 +94,14 @@ def _quantised(layer: FloatLayer) -> Layer:
         bias += constant[:, 0, 0]
     elif constant.any():
         paths.append(Dense(TICKER, constant.reshape(-1, 1)))
-    numbers = layer.alpha, layer.beta, layer.threshold, bias, layer.peak, *(p.weight for p in paths)
+    numbers: tuple[Any, ...] = (
+        layer.alpha,
+        layer.beta,
+        layer.threshold,
+        bias,
+        layer.peak,
+        *(p.weight for p in paths),
+    )
     if not all(np.isfinite(values).all() for values in numbers):
         raise Unconvertible("a weight or a constant is not a finite number. Train it again")
     if np.any(layer.threshold < 0):
@@ -138,7 +143,7 @@ def _scale(layer: FloatLayer, paths: list[Projection], bias: np.ndarray) -> floa
     for scale in (1.0, 2.0 ** math.floor(math.log2(ceiling))):
         if scale <= ceiling and not np.any(even * scale % 2):
             return scale
-    ceiling = min(ceiling, rules.MAX_VTH / _HEADROOM / max(layer.peak, 1e-30))
+    ceiling = min(ceiling, rules.MAX_VTH / HEADROOM / max(layer.peak, 1e-30))
     highest = layer.threshold.max()
     even_threshold = 2 * math.floor(ceiling * highest / 2)
     return even_threshold / highest if even_threshold else ceiling

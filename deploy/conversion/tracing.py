@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from oddspike.deploy.conversion import marks
-from oddspike.deploy.conversion.folding import Signal, Unconvertible
+from oddspike.deploy.conversion.folding import Signal, Unconvertible, naming
 from oddspike.deploy.conversion.marks import Mark, Scope, follow, mark_of, set_mark, spike_mark
 from oddspike.deploy.conversion.neurons import check_neuron, float_layer
 from oddspike.deploy.conversion.operations import Tracer
@@ -44,7 +44,7 @@ class _Record:
     spikes: list[np.ndarray] = field(default_factory=list)
     drive: Mark | None = None
     feedback: Mark | None = None
-    voltage: Tensor | None = None
+    voltage: Tensor = field(default_factory=Tensor)
     peak: float = 0.0
 
 
@@ -79,8 +79,8 @@ def _checked(sample: Any) -> Tensor:
     sample = torch.as_tensor(sample).detach().float()
     if sample.ndim not in (3, 5) or not sample.numel():
         raise OddspikeError(
-            f"the sample has shape {tuple(sample.shape)}. Give steps, batch and features, or steps, "
-            "batch, channels, height and width."
+            f"the sample has shape {tuple(sample.shape)}. Give steps, batch and features, "
+            "or steps, batch, channels, height and width."
         )
     if not bool(((sample % 1 == 0) & (sample.abs() < 2**23)).all()):
         raise OddspikeError(
@@ -114,21 +114,13 @@ def _observed(module: nn.Module, tracer: Tracer, records: dict[str, _Record]) ->
             undo.enter_context(patch.dict(part._buffers))
             if isinstance(part, snntorch.SpikingNeuron):
                 name = {"": "neurons", INPUT: "input_neurons"}.get(name, name)
-                with _naming(name):
+                with naming(name):
                     check_neuron(part)
                 part.reset_mem()
                 part.forward = partial(_call_neuron, name, part, tracer, records)
             elif isinstance(getattr(part, "delay_steps", None), int) and not any(part.children()):
                 part.forward = partial(_call_delay, part.delay_steps, deque())
         yield
-
-
-@contextmanager
-def _naming(layer: str) -> Iterator[None]:
-    try:
-        yield
-    except Unconvertible as problem:
-        raise problem.at(layer) from None
 
 
 def _call_delay(steps: int, past: deque[Tensor], x: Tensor) -> Tensor:
@@ -153,7 +145,7 @@ def _call_neuron(
         raise ValueError(
             f"{name!r} gets the shape {tuple(x.shape)}, not a batch of features or images"
         )
-    with _naming(name), patch.object(tracer, "paused", True):
+    with naming(name), patch.object(tracer, "paused", True):
         shape = marks.as_shape(x.shape[1:])
         voltage = named.get("mem", state[-1] if state else neuron.mem)
         if step and not (voltage is None or torch.equal(voltage, record.voltage)):
@@ -185,7 +177,7 @@ def _assemble(
     scope, differences = Scope(len(inputs) - 1, binary, {}), {}
     for name, record in records.items():
         neuron = module.get_submodule({"neurons": "", "input_neurons": INPUT}.get(name, name))
-        with _naming(name):
+        with naming(name):
             if len(record.spikes) != len(inputs):
                 raise Unconvertible(
                     f"it is called {len(record.spikes)} times in {len(inputs)} steps. Give each "
@@ -194,7 +186,7 @@ def _assemble(
             if difference := _add_layer(name, neuron, record, scope):
                 differences[name] = difference
     spikes = {name: np.stack(record.spikes) for name, record in records.items()}
-    with _naming("the module's output"):
+    with naming("the module's output"):
         outputs = _outputs(result, scope)
     return Traced(tuple(scope.layers.values()), outputs, inputs, spikes, differences)
 

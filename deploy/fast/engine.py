@@ -43,9 +43,9 @@ class FastEngine:
         if values is None:
             values = np.ones(len(inputs.index) if self._network.graded_input else 0, np.int32)
         columns = (
-            np.require(inputs.offsets, np.int64, "CW"),
-            np.require(inputs.index, np.int32, "CW"),
-            np.require(values, np.int32, "CW"),
+            np.require(inputs.offsets, np.int64, ["C", "W"]),
+            np.require(inputs.index, np.int32, ["C", "W"]),
+            np.require(values, np.int32, ["C", "W"]),
         )
         offsets = np.zeros((len(self._out), inputs.n_steps + 1), np.int64)
         given, done = (tuple(self._plan), tuple(self._state), self._clock, columns), 0

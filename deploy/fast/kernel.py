@@ -48,7 +48,7 @@ def _at(index: int) -> np.uint64:
 @kernel
 def _divide(value: int, reciprocal: float) -> int:
     """Exact below 2³¹, and several times faster than an integer division."""
-    return np.int64((value + 0.5) * reciprocal)
+    return int((value + 0.5) * reciprocal)
 
 
 @kernel
@@ -177,7 +177,7 @@ def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tu
             block = fired_blocks[_at(i)]
             x = _divide(block, reciprocal)
             first = row_start + x * channels + (block - x * per_site) * LANES
-            end = _append_bits(state.history, end, first, np.int64(fired_bits[_at(i)]))
+            end = _append_bits(state.history, end, first, fired_bits[_at(i)])
             n_sites += x != last_x
             last_x = x
     return end - start, n_sites

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Its functions are called without their first argument, which a type checker cannot see."""
 
 LANES = 16
 _INT = ir.IntType(32)

@@ -17,15 +17,17 @@ from oddspike.errors import OddspikeError
 INSTALL_COMMAND = "python -m pip install --no-deps --ignore-requires-python lava-nc==0.10.0"
 
 
-def lava_is_installed() -> bool:
-    return all(importlib.util.find_spec(name) for name in ("lava", "lava.magma"))
+def lava_can_run() -> bool:
+    return hasattr(os, "fork") and all(
+        importlib.util.find_spec(name) for name in ("lava", "lava.magma")
+    )
 
 
 def require_lava() -> None:
-    if not lava_is_installed():
-        raise OddspikeError(f"Lava is not installed. Install it with: {INSTALL_COMMAND}")
     if not hasattr(os, "fork"):
         raise OddspikeError("oddspike runs Lava on Linux and macOS only. On Windows, use WSL.")
+    if not lava_can_run():
+        raise OddspikeError(f"Lava is not installed. Install it with: {INSTALL_COMMAND}")
 
 
 @functools.cache

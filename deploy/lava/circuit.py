@@ -9,7 +9,8 @@ from scipy import sparse
 
 from oddspike.deploy import rules
 from oddspike.deploy.lava.adapter import import_lava
-from oddspike.deploy.synapses import fan_out, synapse_matrix
+from oddspike.deploy.lava.cost import runs_as_sparse
+from oddspike.deploy.synapses import synapse_matrix
 from oddspike.deploy.timing import extra_delay, lags
 from oddspike.network import INPUT, Conv, Layer, Network, Projection
 
@@ -23,10 +24,7 @@ from lava.utils.weightutils import SignMode
 
 from oddspike.deploy.lava.processes.starter import Starter
 
-MAX_SPARSE_SYNAPSES = 40_000_000
-"""Lava's Sparse is far faster than its Conv, but takes about 50 bytes a synapse to start."""
 _LONGEST_HOP = 64
-_INT8_MAX = 127
 
 
 class Circuit:
@@ -87,7 +85,9 @@ class Circuit:
     def _connect(self, port: Any, projection: Projection, layer: Layer) -> None:
         source, lif = self._shapes[projection.source], self.neurons[layer.name]
         bits = self._message_bits(projection)
-        if isinstance(projection, Conv) and not self._unrolls(projection, layer):
+        if isinstance(projection, Conv) and not runs_as_sparse(
+            projection, source, layer.shape, self._unroll
+        ):
             conv = self._keep(_convolution(projection, source, bits))
             port.reshape(conv.s_in.shape).connect(conv.s_in)
             conv.a_out.flatten().connect(lif.a_in)
@@ -98,11 +98,6 @@ class Circuit:
         synapses = kind(weights=weights, num_message_bits=bits, sign_mode=SignMode.MIXED)
         port.connect(self._keep(synapses).s_in)
         synapses.a_out.connect(lif.a_in)
-
-    def _unrolls(self, conv: Conv, layer: Layer) -> bool:
-        geometry = *conv.weight.shape[2:], *conv.stride, *conv.padding, *conv.dilation, conv.groups
-        n_synapses = fan_out(conv, self._shapes[conv.source], layer.shape).per_neuron().sum()
-        return max(geometry) > _INT8_MAX or (self._unroll and n_synapses <= MAX_SPARSE_SYNAPSES)
 
 
 def _convolution(conv: Conv, source: tuple[int, ...], message_bits: int) -> Any:

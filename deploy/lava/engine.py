@@ -19,7 +19,7 @@ CONFIGS = ("Loihi1SimCfg", "Loihi2SimCfg")
 
 
 class LavaEngine:
-    """Runs a network in Lava's fixed-point simulation, which ends when the engine or its owner does.
+    """Runs a network in Lava's fixed-point simulation, which ends with the engine or its owner.
 
     Layers lag as on the chip, so the last steps come only with later input or with ``finish``.
     Convolutions run as Lava's ``Sparse``, which is far faster, unless they are too large for that

@@ -45,14 +45,18 @@ class Session:
 
     def send(self, message: Any) -> None:
         with self._ending_on_failure():
+            self._require_leader()
             self._pipes[0].send(message)
 
     def receive(self, report: int) -> Any:
         with self._ending_on_failure():
             while not self._pipes[1 + report].poll(_WATCH_INTERVAL_S):
-                if self._process.poll() is not None:
-                    raise EOFError
+                self._require_leader()
             return self._pipes[1 + report].recv()
+
+    def _require_leader(self) -> None:
+        if self._process.poll() is not None:
+            raise EOFError
 
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:
@@ -83,5 +87,6 @@ def _end(
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    for handle in (*pipes, log):
-        handle.close()
+    log.close()
+    for pipe in pipes:
+        pipe.close()

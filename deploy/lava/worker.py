@@ -40,9 +40,10 @@ class _UnnamedMemory:
 
 
 def main(descriptors: list[int]) -> NoReturn:
-    """Take a network from the first pipe, then its input; report each layer on a pipe of its own."""
+    """Take a network from the first pipe, then its input; report each layer on another."""
     try:
-        feed, *reports = map(Connection, descriptors)
+        pipes: list[Connection] = [Connection(descriptor) for descriptor in descriptors]
+        feed, *reports = pipes
         network, config, unroll_convolutions, voltages = feed.recv()
         feeder = Feeder(int(math.prod(network.input_shape)), feed)
         circuit = Circuit(network, feeder.s_out, unroll_convolutions)

@@ -1,0 +1,141 @@
+"""The verbs deploy and export, and the table of engines."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from oddspike import pipeline
+from oddspike.calibration import Calibration
+from oddspike.data import write
+from oddspike.deploy import from_nir, verification
+from oddspike.deploy.lava.adapter import lava_can_run
+from oddspike.detector import Detector
+from oddspike.errors import OddspikeError
+from oddspike.model import Scorer, SpikingModel
+from oddspike.network import INPUT, Conv, Layer, Network
+from oddspike.pipeline.backends import backend
+from oddspike.recording import Recording, make_events
+from oddspike.spikes import Spikes
+
+N_WINDOWS = 30
+
+
+def encode(events, first, n_windows):
+    frames = np.zeros((n_windows, 2, 6, 8), bool)
+    frames[events["t"] // 50_000 - first, events["p"], events["y"], events["x"]] = True
+    return Spikes.from_dense(frames)
+
+
+def copy_of(name, source):
+    conv = Conv(source, np.full((2, 1, 1, 1), 2), groups=2)
+    return Layer(name, (2, 6, 8), (conv,), *(np.full(2, n) for n in (4095, 4096, 1, 0)))
+
+
+class Copier(SpikingModel):
+    """Two layers that repeat the input, so that every count is known."""
+
+    network = Network((2, 6, 8), (copy_of("a", INPUT), copy_of("b", "a")), ("b",))
+    step_us, map_cell_px = 50_000, 8
+    fit = state = restore = None
+
+    def scorer(self, backend):
+        return SpikeCount(backend.engine(self.network))
+
+    def encode(self, recording):
+        return encode(recording.events, 0, recording.n_windows)
+
+
+class SpikeCount(Scorer):
+    def __init__(self, engine):
+        self.engine = engine
+
+    def push(self, events, first_window, n_windows):
+        counts = np.diff(self.engine.run(encode(events, first_window, n_windows))["b"].offsets)
+        return counts, counts.reshape(-1, 1, 1).astype(np.float32)
+
+    def ops(self):
+        return self.engine.ops()
+
+
+@pytest.fixture
+def copier():
+    return Detector("copier", Copier(), backend(), np.zeros((6, 8), bool), Calibration(9, 9, 1, 1))
+
+
+@pytest.fixture
+def only_train(tmp_path):
+    """Three pixels fire in every window."""
+    t_us = np.repeat(np.arange(N_WINDOWS) * 50_000, 3)
+    events = make_events(np.tile([0, 3, 7], N_WINDOWS), 2, t_us, 1)
+    write(tmp_path / "data/train/a.npz", Recording(events, (8, 6, 2)))
+    return tmp_path / "data"
+
+
+@pytest.mark.skipif(not lava_can_run(), reason="Lava is not installed")
+def test_deploy_verifies_counts_and_states_the_lag(copier, only_train):
+    result = pipeline.deploy(copier, only_train, target="loihi1", steps=20)
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
+    assert result["verified"] and result["verification"]["config"] == "Loihi1SimCfg"
+    assert (result["spikes_compared"], result["spike_mismatches"]) == (20 * 2 * 3, 0)
+    assert (result["fits"], result["cores"], result["ops_per_50ms"]) == (True, 2, 2 * (96 + 3))
+    assert [layer["sparsity"] for layer in result["layers"]] == [1 - 3 / 96] * 2
+    assert result["dense_twin"]["ops_per_50ms"] == 2 * (96 + 2 * 96)
+    on_chip, on_host = (result[k]["event_to_alarm_ms"]["value"] for k in ("estimate", "latency"))
+    assert result["estimate"]["pipeline_lag_steps"] == 2
+    assert on_chip - on_host == pytest.approx(100, abs=0.1)
+
+
+def test_without_lava_the_rest_is_reported(copier, only_train, monkeypatch):
+    monkeypatch.setattr(verification, "lava_can_run", lambda: False)
+    result = pipeline.deploy(copier, only_train)
+    assert (result["verified"], result["spikes_compared"]) == (False, 0)
+    assert result["spike_mismatches"] is None and "lava-nc" in result["verification"]["install"]
+    assert result["fits"] and result["measured_on"]["split"] == "train"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"steps": 0}, "at least 1"), ({"target": "loihi"}, "Did you mean")]
+)
+def test_bad_options_are_refused(copier, only_train, options, message):
+    with pytest.raises(OddspikeError, match=message):
+        pipeline.deploy(copier, only_train, **options)
+
+
+def test_export_by_extension_and_never_over_a_file(copier, tmp_path):
+    pipeline.export(copier, tmp_path / "a.ONNX")
+    onnx.checker.check_model(tmp_path / "a.ONNX")
+    pipeline.export(copier, tmp_path / "b", format="nir")
+    assert from_nir(tmp_path / "b").outputs == ("b",)
+    before = (tmp_path / "b").read_bytes()
+    with pytest.raises(OddspikeError, match="already exists"):
+        pipeline.export(copier, tmp_path / "b", format="onnx")
+    assert (tmp_path / "b").read_bytes() == before
+    with pytest.raises(OddspikeError, match="named as onnx"):
+        pipeline.export(copier, tmp_path / "c.onnx", format="nir")
+    with pytest.raises(OddspikeError, match="Choose from: onnx, nir"):
+        pipeline.export(copier, tmp_path / "c.pt")
+
+
+def test_a_model_without_a_network_is_refused(copier, only_train, tmp_path):
+    class Plain:
+        def graph(self):
+            return None
+
+    plain = replace(copier, name="plain", model=Plain())
+    with pytest.raises(OddspikeError, match="'plain' has no spiking network"):
+        pipeline.deploy(plain, only_train)
+    for name, message in (("a.onnx", "no neural network"), ("a.nir", "Export it as ONNX")):
+        with pytest.raises(OddspikeError, match=message):
+            pipeline.export(plain, tmp_path / name)
+        assert not (tmp_path / name).exists()
+
+
+def test_the_table_of_engines():
+    with pytest.raises(OddspikeError, match="Did you mean 'lava'"):
+        backend("lavaa")
+    with pytest.raises(OddspikeError, match="spiking networks only"):
+        backend("lava").compile(None, [])
+    assert backend("fast").compile is backend("torch").compile is None
