@@ -2,13 +2,16 @@
 
 import logging
 import os
+import signal
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any
+
+from tqdm import tqdm
 
 from oddspike.errors import OddspikeError, OddspikeWarning, notify
 
@@ -107,6 +110,12 @@ class _Job:
             return _attempt(self._function, self._arguments)
 
 
+def dask_setup(_worker: Any) -> None:
+    """Dask calls this in each local worker, which is to end without a word when we stop it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to the workers too
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which would be reported lost
+
+
 @contextmanager
 def _local(n_workers: int) -> Iterator[Any]:
     import dask
@@ -125,10 +134,20 @@ def _local(n_workers: int) -> Iterator[Any]:
             memory_limit=0,
             silence_logs=logging.CRITICAL + 1,
             env={"ODDSPIKE_PROGRESS": "0"},
+            preload=[__name__],
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield client
+        try:
+            yield client
+        except BaseException:
+            # Closing would first wait for jobs that nobody wants any more.
+            for nanny in cluster.workers.values():
+                nanny.close_gracefully()
+                if pid := nanny.pid:
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGTERM)
+            raise
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from oddspike.spikes import Spikes
 from oddspike.windowing import cleaned
 
 SAMPLE_WINDOWS = 80
-SAMPLES_OF_EACH = 2
+N_SAMPLES = {"caught": 4, "missed": 2, "false alarm": 2, "highest score": 4}
 MAX_SIDE_CELLS = 260
 RASTER_WINDOWS = 20
 MAX_RASTER_SPIKES = 20_000
@@ -47,7 +47,7 @@ def choose_samples(clips: Sequence[Clip], labelled: bool) -> list[Sample]:
         kinds_shown: list[list[str]] = []
         for _, window, i in sorted(peaks, reverse=why != "missed"):
             repeats = clips[i].kinds and clips[i].kinds in kinds_shown
-            if i not in samples and not repeats and len(kinds_shown) < SAMPLES_OF_EACH:
+            if i not in samples and not repeats and len(kinds_shown) < N_SAMPLES[why]:
                 kinds_shown.append(clips[i].kinds)
                 samples[i] = _around(window, len(clips[i].score)) | {"clip": i, "why": why}
     return list(samples.values())

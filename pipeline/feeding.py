@@ -31,6 +31,7 @@ class Feed:
         self._chunks = chain(first, rest)
         first_us = int(first[0]["t"][0]) if first else 0
         self.start_us = first_us if file.stated_start_us is None else file.stated_start_us
+        self._stated_end_us = file.stated_end_us
         self.end_us = self.start_us if file.stated_end_us is None else file.stated_end_us
         """Final only when all chunks have been read, as is ``n_events``."""
         self.n_events = 0
@@ -64,9 +65,7 @@ class Feed:
     def scores(self, detector: Detector) -> Generator[Scores, None, None]:
         """A few windows at a time, on the file's clock and in the model's pixels."""
         with naming(self.path), detector.stream(self.start_us) as stream:
-            for chunk in self.chunks():
-                yield stream.push(chunk)
-            yield stream.finish(self.end_us)
+            yield from stream.follow(self.chunks(), self._stated_end_us)
 
     def _rescaled(self, chunk: np.ndarray) -> np.ndarray:
         from oddspike.data.filters import resize

@@ -14,10 +14,11 @@ from oddspike.models.registry import MODELS
 from oddspike.pipeline.sources import has_splits, is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.verbs.train import MAX_SEED
 from oddspike.pipeline.workspace import fingerprint, key_of
-from oddspike.simulator.loading import load_scenario, read_toml
+from oddspike.simulator.loading import load_scenario
 from oddspike.simulator.mistakes import explain
 from oddspike.simulator.scenario import Scenario
 from oddspike.simulator.settings import Table
+from oddspike.toml import read_toml
 
 MAX_CELLS = 10_000
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from oddspike.data.folder import DatasetFolder
 from oddspike.deploy import load_target
-from oddspike.errors import OddspikeError
-from oddspike.models.registry import find_model
+from oddspike.errors import OddspikeError, unknown_choice
+from oddspike.models.registry import MODELS
 from oddspike.pipeline.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.verbs.train import origin, require_sensible, training_folder
 from oddspike.pipeline.workspace import fingerprint, key_of
@@ -63,7 +63,8 @@ class RunPlan:
     def checked_key(self) -> str:
         """A name for these inputs, whose mistakes are found here before anything is written."""
         for model in self.models:
-            find_model(model)
+            if model not in MODELS:
+                raise unknown_choice("model", model, MODELS)
             require_sensible(self.false_alarms_per_min, self.effort_of(model), self.seed or 0)
         if self.scenario is None:
             data = fingerprint(training_folder(str(self.source), self.sensor_size, self.resize))
@@ -90,9 +91,9 @@ class RunPlan:
                 f"{dataset.train_s:g} s of normal data, {dataset.clips_per_kind} test clips of "
                 f"each kind and {dataset.normal_clips} normal ones"
             )
-        if hurried := [model for model in self.models if self.effort_of(model) < 1]:
-            share = self.effort_of(hurried[0])
-            cuts.append(f"{share:.0%} of the usual training steps for {', '.join(hurried)}")
+        if (share := self.effort_of(self.models[-1])) < 1:
+            hurried = "the baselines" if self.effort is None else "every model"
+            cuts.append(f"{100 * share:g}% of the usual training steps for {hurried}")
         if not cuts:
             return None
         return (

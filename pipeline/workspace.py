@@ -13,6 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from oddspike import __version__
+from oddspike.data.antshapes import ANOMALIES_FILE
 from oddspike.data.folder import LABELS_FILE, SPLITS, DatasetFolder
 from oddspike.errors import OddspikeError
 from oddspike.progress import progress
@@ -45,8 +46,9 @@ def locked(folder: Path, output: Path | None = None, wait: bool = False) -> Iter
 def announce(stage: str) -> None:
     """Name a stage on stderr, unless progress is turned off."""
     with progress(None, stage) as bar:
-        if not bar.disable:
-            bar.write(f"{stage}...", sys.stderr)
+        wanted = not bar.disable
+    if wanted:
+        print(f"{stage}...", file=sys.stderr)
 
 
 def discard(path: Path) -> None:
@@ -74,6 +76,7 @@ def key_of(**inputs: Any) -> str:
 def fingerprint(data: DatasetFolder, splits: Iterable[str] = SPLITS) -> str:
     """A digest of a dataset's contents, which neither copying nor moving the folder changes."""
     files = [path for split in splits for path in data.files(split)]
+    files += [marks for path in files if (marks := path.with_name(ANOMALIES_FILE)).exists()]
     files += [path for path in data.path.iterdir() if path.name.lower() == LABELS_FILE]
     digest = hashlib.sha256()
     for path in files:

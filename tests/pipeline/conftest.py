@@ -1,0 +1,33 @@
+import pytest
+
+from oddspike import pipeline
+
+TINY_SCENE = """\
+extends = "conveyor"
+camera = { width = 40, height = 32 }
+dataset = { clip_s = 2.0, train_s = 4.0, clips_per_kind = 1, normal_clips = 1 }
+"""
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Skips the drawing, which takes seconds."""
+    monkeypatch.setattr(pipeline, "report", lambda folder: (folder / "report.html").touch())
+
+
+@pytest.fixture(scope="session")
+def tiny_scene(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scene") / "tiny.toml"
+    path.write_text(TINY_SCENE)
+    return path
+
+
+@pytest.fixture(scope="session")
+def figures():
+    """Gives what must not depend on how, or how fast, a run or a sweep was made."""
+
+    def of(results):
+        entries = results["cells"] if "cells" in results else results["models"].values()
+        return [[entry[key] for key in ("calibration", "metrics", "ops")] for entry in entries]
+
+    return of
