@@ -23,6 +23,7 @@ _HOMES = {
     "load_target": "chip.target",
     "module_to_onnx": "onnx_module",
     "run_to_end": "comparison",
+    "run_trials": "lava.engine",
     "to_nir": "nir_export",
     "to_onnx": "onnx_graph",
     "trace": "conversion.convert",

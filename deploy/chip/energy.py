@@ -58,7 +58,9 @@ def estimate(
         for part, kinds in _PARTS.items()
     }
     parts = [_part(name, uj, chip.costs[0].source) for name, uj in dynamic.items()]
-    parts += [_static(placed), _host(host_ops, host_ms, asked.host_core_w)]
+    parts.append(_static(placed))
+    if host_ops or host_ms:
+        parts.append(_host(host_ops, host_ms, asked.host_core_w))
     energy = total(*(part["uj_per_50ms"] for part in parts))
     step_time = spread([time_us for costs in chip.costs for time_us in _step_times_us(work, costs)])
     note = (
@@ -88,7 +90,7 @@ def _static(placed: Fit) -> dict[str, Any]:
     powers_mw = [costs.static_mw for costs in placed.target.costs]
     shares = placed.chips, placed.cores / placed.target.cores
     uj = spread([mw * share * WINDOW_US / 1e3 for share in shares for mw in powers_mw])
-    source = f"{powers_mw[0]:g} mW a chip (second-hand); the low end counts only the cores in use"
+    source = f"an assumed {powers_mw[0]:g} mW a chip; the low end counts only the cores in use"
     return _part("static", uj, source)
 
 

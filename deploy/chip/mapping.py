@@ -92,6 +92,19 @@ class Fit:
         """Whether one chip holds the network."""
         return self.chips == 1 and not self.obstacles
 
+    def __repr__(self) -> str:
+        verdict = "Fits" if self.fits else "Does not fit"
+        lines = [f"{verdict} one {self.target.name} chip."]
+        lines += [
+            f"  {row['name']}: {row['used']:,} of {row['available']:,}"
+            for row in self.summary()["resources"]
+        ]
+        lines += [
+            f"  layer {p.layer.name!r}: {p.cores:,} core(s), fullest in {p.limited_by}"
+            for p in self.placements
+        ]
+        return "\n".join([*lines, *self.advice()])
+
     def advice(self) -> list[str]:
         if self.chips == 1:
             return list(self.obstacles)

@@ -22,7 +22,7 @@ from lava.proc.lif.process import LIF
 from lava.proc.sparse.process import DelaySparse, Sparse
 from lava.utils.weightutils import SignMode
 
-from oddspike.deploy.lava.processes.starter import Starter
+from oddspike.deploy.lava.processes.gate import Gate
 
 _LONGEST_HOP = 64
 
@@ -33,9 +33,15 @@ class Circuit:
     A layer gives its step ``t`` at Lava's step ``t + lags(network)[name]``.
     """
 
-    def __init__(self, network: Network, source: Any, unroll_convolutions: bool = True) -> None:
+    def __init__(
+        self,
+        network: Network,
+        source: Any,
+        unroll_convolutions: bool = True,
+        trials: tuple[int, int] | None = None,
+    ) -> None:
         rules.check_network(network)
-        self._network, self._unroll = network, unroll_convolutions
+        self._network, self._unroll, self._trials = network, unroll_convolutions, trials
         self._shapes, lag = rules.shapes(network), lags(network)
         self.processes: list[Any] = []
         self.neurons = {a.name: self._population(a, lag[a.name]) for a in network.layers}
@@ -59,9 +65,14 @@ class Circuit:
         constants = {f: spread(rules.per_channel(layer, f)) for f in ("du", "dv", "vth")}
         shape = (int(math.prod(layer.shape)),)
         lif = self._keep(LIF(shape=shape, bias_exp=spread(exponent), name=layer.name, **constants))
-        if mantissa.any():
-            starter = self._keep(Starter(np.tile(mantissa, n_sites), lag_steps))
-            starter.bias.connect_var(lif.bias_mant)
+        start = {"bias_mant": mantissa}
+        if self._trials:
+            start |= {"bias_exp": exponent, "u": 0 * mantissa, "v": 0 * mantissa}
+        if self._trials or mantissa.any():
+            start = {name: np.tile(values, n_sites) for name, values in start.items()}
+            gate = self._keep(Gate(start, lag_steps, self._trials))
+            for name in start:
+                getattr(gate, name).connect_var(getattr(lif, name))
         return lif
 
     def _message_bits(self, projection: Projection) -> int:

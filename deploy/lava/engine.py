@@ -1,6 +1,7 @@
 """Stock Lava processes as an ``Engine``."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from oddspike.deploy.trains import from_steps, no_spikes
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.network import INPUT, Network
 from oddspike.ops import LayerOps
+from oddspike.progress import progress
 from oddspike.spikes import Spikes
 
 CONFIGS = ("Loihi1SimCfg", "Loihi2SimCfg")
@@ -23,7 +25,7 @@ class LavaEngine:
 
     Layers lag as on the chip, so the last steps come only with later input or with ``finish``.
     Convolutions run as Lava's ``Sparse``, which is far faster, unless they are too large for that
-    or ``unroll_convolutions`` is off.
+    or ``unroll_convolutions`` is off. ``trials`` is for ``run_trials``.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class LavaEngine:
         config: str = "Loihi2SimCfg",
         unroll_convolutions: bool = True,
         keep_voltages: bool = False,
+        trials: tuple[int, int] | None = None,
     ) -> None:
         require_lava()
         if config not in CONFIGS:
@@ -45,7 +48,7 @@ class LavaEngine:
         self._clock = 0
         self._finished = False
         self._session = Session(len(network.layers))
-        self._session.send((network, config, unroll_convolutions, keep_voltages))
+        self._session.send((network, config, unroll_convolutions, keep_voltages, trials))
 
     @property
     def pid(self) -> int:
@@ -117,3 +120,25 @@ class LavaEngine:
                 )
         self._counter.add(spikes)
         return {name: spikes[name] for name in self._network.outputs}
+
+
+def run_trials(
+    network: Network, trials: Sequence[Spikes], config: str = "Loihi2SimCfg"
+) -> list[dict[str, Spikes]]:
+    """Run each input from rest, as a classifier needs, starting Lava only once."""
+    longest = max((trial.n_steps for trial in trials), default=0)
+    gap = max(1, *rules.longest_delays(network).values())
+    period, parts = longest + gap, []
+    with LavaEngine(network, config, trials=(longest, gap)) as engine:
+        for trial in progress(trials, "running in Lava", unit="trial"):
+            silence = no_spikes(network.input_shape, period - trial.n_steps)
+            parts += [engine.run(trial), engine.run(silence)]
+        parts.append(engine.finish())
+    whole = {name: Spikes.join([part[name] for part in parts]) for name in network.outputs}
+    return [
+        {
+            name: spikes.steps(i * period, i * period + trial.n_steps)
+            for name, spikes in whole.items()
+        }
+        for i, trial in enumerate(trials)
+    ]

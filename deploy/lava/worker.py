@@ -44,9 +44,9 @@ def main(descriptors: list[int]) -> NoReturn:
     try:
         pipes: list[Connection] = [Connection(descriptor) for descriptor in descriptors]
         feed, *reports = pipes
-        network, config, unroll_convolutions, voltages = feed.recv()
+        network, config, unroll_convolutions, voltages, trials = feed.recv()
         feeder = Feeder(int(math.prod(network.input_shape)), feed)
-        circuit = Circuit(network, feeder.s_out, unroll_convolutions)
+        circuit = Circuit(network, feeder.s_out, unroll_convolutions, trials)
         for lif, pipe in zip(circuit.neurons.values(), reports, strict=True):
             probe = Probe(int(lif.s_out.size), pipe, voltages)
             lif.s_out.connect(probe.s_in)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from oddspike.deploy import FastEngine, LavaEngine, verify
+from oddspike.deploy import FastEngine, LavaEngine, run_trials, verify
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.deploy.timing import lags
 from oddspike.deploy.verification import compare
@@ -92,6 +92,15 @@ def test_one_changed_weight_is_caught_in_its_layer():
     lava = LavaEngine(replace(network, layers=changed), unroll_convolutions=False)
     result = compare(lava, network, inputs, "Lava")
     assert result["mismatches"] > 0 and result["first"]["layer"] == "b"
+
+
+def test_each_trial_starts_from_rest():
+    network, inputs = detector_like(40)
+    trials = [inputs.steps(0, 12), inputs.steps(12, 24), inputs.steps(24, 29), inputs.steps(0, 12)]
+    for trial, found in zip(trials, run_trials(network, trials), strict=True):
+        for name, expected in FastEngine(network).run(trial).items():
+            assert len(expected.index)
+            assert np.array_equal(found[name].to_dense(), expected.to_dense())
 
 
 def test_lags_follow_the_longest_path_and_a_tight_loop_is_refused():
