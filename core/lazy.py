@@ -1,6 +1,7 @@
-"""A sequence whose items are made when they are asked for."""
+"""Sequences and package exports whose items are made when they are asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import import_module
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -23,3 +24,17 @@ class LazySequence(Sequence[T]):
         if isinstance(chosen, range):
             return LazySequence(len(chosen), lambda i: self._make(chosen[i]))
         return self._make(chosen)
+
+
+def lazy_exports(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
+    """A package's ``__getattr__`` that imports each name's module when the name is first used.
+
+    ``homes`` gives those modules, relative to the package.
+    """
+
+    def resolve(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return resolve
