@@ -1,7 +1,6 @@
 """Plots, animations and the HTML report."""
 
-from importlib import import_module
-from typing import Any
+from oddspike.lazy import lazy_exports
 
 # Resolved on first use, since matplotlib is slow to import.
 _HOMES = {
@@ -13,9 +12,4 @@ _HOMES = {
     "read_page": "pages",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'oddspike.report' has no attribute {name!r}")
-    return getattr(import_module(f"oddspike.report.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -131,7 +131,7 @@ def _layer_table(model: str, layers: list[Json], folded: bool) -> Table:
     columns = [Column("Layer"), Column("Sparsity", percent), *(counts[key] for key in used)]
     return Table(
         f"layers-{model}", f"{model}, by layer, for each 50 ms", columns, rows, folded=folded
-    )
+    ).without_empty_columns()
 
 
 def _time_plot(name: str, title: str, times_ms: dict[str, tuple[float, float]], note: str) -> Plot:

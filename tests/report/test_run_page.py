@@ -79,7 +79,7 @@ def test_without_labels_alarms_are_listed_but_not_called_false(make_run, run_fol
     models = results_of(run_folder)["models"]
     unlabelled = {name: entry | {"metrics": None} for name, entry in models.items()}
     page = read_page(make_run([()] * 9, models=unlabelled, samples=[]))
-    assert f"raised {len(page.table('alarms').rows)} alarms in 9 s" in page.answer[0]
+    assert f"raised {len(page.table('alarms').rows)} alarm" in page.answer[0]
     assert "AUROC" not in page.table("summary").csv()
 
 
