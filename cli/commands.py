@@ -1,5 +1,6 @@
 """The commands. Each hands its options to the verb of its name, and prints the result."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -31,9 +32,18 @@ def commands() -> None:
     """Anomaly detection for event cameras, from simulated scene to neuromorphic chip."""
 
 
+def _imported(verb: str) -> Callable[..., Any]:
+    """Imports make many objects and no garbage, and looking for some slows the start."""
+    gc.disable()
+    try:
+        return getattr(pipeline, verb)
+    finally:
+        gc.enable()
+
+
 def _call(verb: str, show: Callable[[Any], str], as_json: bool, **given: Any) -> Any:
     with redirect_stdout(sys.stderr):  # libraries print too, and stdout is for the result
-        result = getattr(pipeline, verb)(**given)
+        result = _imported(verb)(**given)
     click.echo(json.dumps(result, allow_nan=False) if as_json else show(result))
     return result
 

@@ -39,8 +39,7 @@ def detection(result: Result) -> str:
     return (
         f"{len(result['alarms'])} alarm(s) in {result['duration_s']:g} s, covering "
         f"{result['time_in_alarm']:.1%} of it. Peak {result['peak_score']:.4g}, threshold "
-        f"{result['threshold']:.4g}. Scored at {result['realtime_factor']:,.1f}× real time "
-        f"({result['engine']} engine)."
+        f"{result['threshold']:.4g}. Scored in {result['wall_s']:.1f} s ({result['engine']})."
     )
 
 

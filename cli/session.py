@@ -1,6 +1,8 @@
 """How a command begins and ends: notes, errors, signals and the exit status."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import warnings
@@ -28,6 +30,7 @@ class _Terminated(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
+    atexit.register(gc.freeze)  # spares Python a last search of every module for garbage
     try:
         with _notes(), _stoppable():
             return commands.main(argv, "oddspike", standalone_mode=False) or 0

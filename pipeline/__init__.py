@@ -1,7 +1,6 @@
 """The product's verbs. Each command calls the function of its name."""
 
-from importlib import import_module
-from typing import Any
+from oddspike.lazy import lazy_exports
 
 # Each verb's module in ``verbs``, which is imported on first use.
 _HOMES = {
@@ -22,13 +21,4 @@ _HOMES = {
     "view": "view",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'oddspike.pipeline' has no attribute {name!r}")
-    return getattr(import_module(f"oddspike.pipeline.verbs.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__ = lazy_exports(__name__, {verb: f"verbs.{home}" for verb, home in _HOMES.items()})

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import numpy as np
 from oddspike.detector import Detector
 from oddspike.evaluation import Clip, Evaluation
 from oddspike.ops import OpCounts
-from oddspike.pipeline.feeding import naming
+from oddspike.pipeline.feeding import naming, require_camera_rate
 from oddspike.progress import progress
 from oddspike.recording import WINDOW_US, Recording
+from oddspike.scores import Scores
 
 LATENCY_WINDOWS = 200
 _WARM_UP_WINDOWS = 3
+_CHUNK_EVENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def assess(detector: Detector, recordings: Sequence[Recording]) -> Assessment:
     for recording in progress(recordings, f"scoring with {detector.name}", unit="clip"):
         started_cpu_s, started_s = time.process_time(), time.perf_counter()
         with naming(recording.name):
-            scores, counts = detector.measure(recording)
+            scores, counts = _measure(detector, recording)
         cpu_s += time.process_time() - started_cpu_s
         wall_s += time.perf_counter() - started_s
         evaluation.add(recording, scores)
@@ -46,6 +48,20 @@ def assess(detector: Detector, recordings: Sequence[Recording]) -> Assessment:
         "realtime_factor": ops.n_windows * WINDOW_US / 1e6 / max(wall_s, 1e-9),
     }
     return Assessment(evaluation.clips, evaluation.summary(), ops, timing)
+
+
+def _measure(detector: Detector, recording: Recording) -> tuple[Scores, OpCounts]:
+    """Maps outweigh the events of a long recording, so they go unless there is truth for them."""
+    require_camera_rate(recording.name, len(recording.events), recording.duration_us)
+    if recording.truth and recording.truth.anomalous is not None:
+        return detector.measure(recording)
+    detector.require_sensor(recording.sensor_size, recording.name)
+    starts = range(0, len(recording.events), _CHUNK_EVENTS)
+    chunks = (recording.events[start : start + _CHUNK_EVENTS] for start in starts)
+    with detector.stream(recording.start_us) as stream:
+        parts = stream.follow(chunks, recording.end_us)
+        bare = [replace(part, maps=np.empty((len(part), 0, 0))) for part in parts]
+        return Scores.join(bare), stream.ops()
 
 
 def live_latency(detector: Detector, recordings: Sequence[Recording]) -> dict[str, float | None]:

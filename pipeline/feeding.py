@@ -12,6 +12,9 @@ from oddspike.detector import Detector
 from oddspike.errors import OddspikeError
 from oddspike.recording import EVENT_DTYPE, Recording, SensorSize
 from oddspike.scores import Scores
+from oddspike.windowing import MAX_SILENCE_US
+
+MAX_MEAN_GAP_US = 1_000_000
 
 
 class Feed:
@@ -50,6 +53,7 @@ class Feed:
         for chunk in self._chunks:
             self.n_events += len(chunk)
             self.end_us = max(self.end_us, int(chunk["t"][-1]) + 1)
+            require_camera_rate(self.path, self.n_events, int(chunk["t"][-1]) - self.start_us)
             yield chunk if self.size == self.wanted_size else self._rescaled(chunk)
 
     def head(self, duration_us: int) -> Recording:
@@ -81,6 +85,15 @@ def scored(
 ) -> Iterator[Scores]:
     """Score a file of any length, in constant memory."""
     return Feed.for_detector(detector, path, sensor_size, resize).scores(detector)
+
+
+def require_camera_rate(name: Path | str, n_events: int, duration_us: int) -> None:
+    """Work grows with time, so a few events with a wrong clock could ask for years of it."""
+    if duration_us > 2 * MAX_SILENCE_US + n_events * MAX_MEAN_GAP_US:
+        raise OddspikeError(
+            f"{name} spreads {n_events:,} events over {duration_us / 3.6e9:,.0f} hours, fewer than "
+            "any camera's noise. Check that its times are in microseconds."
+        )
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from oddspike.pipeline.pieces import Piece, cut
 from oddspike.recording import EVENT_DTYPE, WINDOW_US, Recording, SensorSize
 from oddspike.windowing import Batch, Windower
 
-IN_MEMORY_BYTES = 256 << 20
 _NEARLY_FULL_US = WINDOW_US // 10
 
 
@@ -25,7 +24,7 @@ class Spool:
     def __init__(self, sensor_size: SensorSize, scratch: Path) -> None:
         self.sensor_size = sensor_size
         self._n_events = 0
-        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(scratch))  # noqa: SIM115
+        self._file = TemporaryFile(dir=scratch)  # noqa: SIM115 (closed on leaving the block)
         self._names: list[str] = []
         self._offsets: list[np.ndarray] = []
 
@@ -77,8 +76,8 @@ class Spool:
     def _read(self, piece: Piece) -> Recording:
         span = self._span(piece)
         self._file.seek(span.start * EVENT_DTYPE.itemsize)
-        stored = self._file.read(len(span) * EVENT_DTYPE.itemsize)
-        events = np.frombuffer(bytearray(stored), EVENT_DTYPE)
+        events = np.empty(len(span), EVENT_DTYPE)
+        self._file.readinto(events.view(np.uint8).data)
         start_us, end_us = piece.first * WINDOW_US, piece.stop * WINDOW_US
         return Recording(
             events, self.sensor_size, start_us, end_us, name=self._names[piece.recording]

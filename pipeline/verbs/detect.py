@@ -52,19 +52,18 @@ def detect(
         if not tally.n_windows:
             raise OddspikeError(f"{file} holds no events. Record it again.")
         tally.finish()
-    duration_s = tally.n_windows * WINDOW_US / 1e6
     return {
         "file": str(file),
         "model": detector.name,
         "engine": engine_name(detector),
         "events": feed.n_events,
         "windows": tally.n_windows,
-        "duration_s": duration_s,
+        "duration_s": tally.n_windows * WINDOW_US / 1e6,
         "threshold": detector.calibration.threshold,
         "peak_score": tally.peak_score,
         "time_in_alarm": tally.n_in_alarm / tally.n_windows,
         "alarms": tally.alarms,
-        "realtime_factor": duration_s / (time.perf_counter() - started_s),
+        "wall_s": time.perf_counter() - started_s,
         "scores": None if scores is None else str(scores),
     }
 

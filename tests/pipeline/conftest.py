@@ -1,6 +1,12 @@
+import os
+import sys
+import traceback
+import warnings
+
 import pytest
 
 from oddspike import pipeline
+from oddspike.cli import main
 
 TINY_SCENE = """\
 extends = "conveyor"
@@ -31,3 +37,30 @@ def figures():
         return [[entry[key] for key in ("calibration", "metrics", "ops")] for entry in entries]
 
     return of
+
+
+def _in_child(prepare, words):
+    """The status and stderr of the command, in a process that ``prepare`` has set up."""
+    reading, writing = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # on forking beside threads
+        pid = os.fork()
+    if pid == 0:
+        status = 99
+        try:
+            sys.stderr = sys.stdout = os.fdopen(writing, "w", buffering=1)
+            prepare()
+            status = main([str(word) for word in words])
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        said = pipe.read()
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), said
+
+
+@pytest.fixture(scope="session")
+def in_child():
+    return _in_child

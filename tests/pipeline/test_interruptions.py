@@ -4,21 +4,16 @@ import itertools
 import json
 import os
 import sys
-import traceback
 
 import pytest
 
 from oddspike import pipeline
-from oddspike.cli import main
 from oddspike.pipeline.workspace import locked
 
 resource = pytest.importorskip("resource")
-pytestmark = [
-    pytest.mark.usefixtures("no_report"),
-    pytest.mark.filterwarnings("ignore:.*use of fork"),
-]
+pytestmark = pytest.mark.usefixtures("no_report")
 
-KILLED, CRASHED = 137, 99
+KILLED = 137
 STRIDE = int(os.environ.get("ODDSPIKE_KILL_STRIDE", "4"))
 """Writing a file takes several changes, so a stride shorter than that meets every file."""
 CHANGES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
@@ -49,25 +44,6 @@ def job(request, tmp_path, site, tiny_scene, figures):
     }[request.param]
 
 
-def in_child(prepare, words):
-    """The status and stderr of the command, in a process that ``prepare`` has booby-trapped."""
-    reading, writing = os.pipe()
-    if (pid := os.fork()) == 0:
-        status = CRASHED
-        try:
-            sys.stderr = sys.stdout = os.fdopen(writing, "w", buffering=1)
-            prepare()
-            status = main([str(word) for word in words])
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(status)
-    os.close(writing)
-    with os.fdopen(reading) as pipe:
-        said = pipe.read()
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), said
-
-
 def dying_at(moment):
     """Dies, with no clean-up, just before the process changes the disk for the nth time."""
     count = itertools.count()
@@ -85,7 +61,9 @@ def finish(command, words, out):
     assert outcome.status == 0 or outcome.refused("already"), outcome.err
 
 
-def test_a_kill_at_any_moment_is_resumed_to_the_same_result(tmp_path, job, oddspike_command):
+def test_a_kill_at_any_moment_is_resumed_to_the_same_result(
+    tmp_path, job, in_child, oddspike_command
+):
     words, read = job
     finish(oddspike_command, words, tmp_path / "whole")
     expected = read(tmp_path / "whole")
@@ -101,7 +79,9 @@ def test_a_kill_at_any_moment_is_resumed_to_the_same_result(tmp_path, job, oddsp
 
 
 @pytest.mark.parametrize("room_bytes", [0, 300, 1200])
-def test_a_full_disk_is_a_short_error_and_is_resumed(tmp_path, job, oddspike_command, room_bytes):
+def test_a_full_disk_is_a_short_error_and_is_resumed(
+    tmp_path, job, in_child, oddspike_command, room_bytes
+):
     words, read = job
     finish(oddspike_command, words, tmp_path / "whole")
 
@@ -116,7 +96,7 @@ def test_a_full_disk_is_a_short_error_and_is_resumed(tmp_path, job, oddspike_com
     assert read(tmp_path / "out") == read(tmp_path / "whole")
 
 
-def test_a_full_disk_leaves_the_model_that_force_would_replace(tmp_path, site):
+def test_a_full_disk_leaves_the_model_that_force_would_replace(tmp_path, site, in_child):
     pipeline.train(site, tmp_path / "m", "event-rate", seed=1)
     words = ["train", site, "--model", "event-rate", "--out", tmp_path / "m", "--force"]
     assert in_child(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)), words)[0] == 2
@@ -124,7 +104,7 @@ def test_a_full_disk_leaves_the_model_that_force_would_replace(tmp_path, site):
 
 
 @pytest.mark.parametrize(("verb", "held"), [("run", "out"), ("train", ".out.training")])
-def test_a_second_command_on_one_folder_is_refused(tmp_path, site, verb, held):
+def test_a_second_command_on_one_folder_is_refused(tmp_path, site, in_child, verb, held):
     words = [verb, site, "--model", "event-rate", "--out", tmp_path / "out", "--force"]
     with locked(tmp_path / held):
         status, said = in_child(lambda: None, words)

@@ -10,7 +10,7 @@ from oddspike import OddspikeError, pipeline
 from oddspike.detector import Detector
 from oddspike.errors import OddspikeWarning
 from oddspike.models.event_rate import EventRate
-from oddspike.pipeline import pieces, spool
+from oddspike.pipeline import pieces
 
 
 def train(data, out, **options):
@@ -71,7 +71,6 @@ def test_a_last_window_that_is_only_begun_is_left_out(tmp_path, write_clip, hand
 
 def test_data_larger_than_memory_streams_from_disk(tmp_path, monkeypatch, write_clip, site_models):
     site_models("event-rate")  # loads the kernels, which is not the memory in question
-    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 100_000)
     monkeypatch.setattr(pieces, "MAX_PIECE_EVENTS", 20_000)
     first = write_clip(tmp_path / "d/train/0.npz", duration_s=10)
     for i in range(1, 100):
