@@ -1,7 +1,6 @@
 """From snnTorch to the chip: conversion, engines, chip fit, energy and export."""
 
-from importlib import import_module
-from typing import Any
+from oddspike.lazy import lazy_exports
 
 # Resolved on first use, so that the fast engine loads neither torch nor Lava.
 _HOMES = {
@@ -30,9 +29,4 @@ _HOMES = {
     "verify": "verification",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'oddspike.deploy' has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)
