@@ -1,7 +1,6 @@
 """Event files, dataset folders, tonic datasets, encodings and filters."""
 
-from importlib import import_module
-from typing import Any
+from oddspike.lazy import lazy_exports
 
 # Resolved on first use, so that reading a file loads neither numba nor tonic.
 _MODULES = {
@@ -26,9 +25,4 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

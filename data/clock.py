@@ -13,6 +13,7 @@ HORIZON_EVENTS = 1 << 19
 
 _MAX_LATE_US = 1_000_000
 _TABLE_STRAY_US = 60_000_000
+_MAX_LONE_END_US = 3_600_000_000
 _MAX_GAP_AT_WRAP_US = 60_000_000
 _MAX_LATE_AT_WRAP_US = 100_000
 _MAX_STRAY_SHARE = 0.01
@@ -28,38 +29,47 @@ def is_sorted(t_us: np.ndarray) -> bool:
 
 def steadied(blocks: Iterator[Columns], source: Source, tally: Counter[str]) -> Iterator[Columns]:
     """Unwrap the clock, drop lone wild times, and carry a camera's clock on across a reset."""
-    offset_us, last_us = 0, None
+    offset_us, before_us = 0, np.empty(0, np.int64)
     for block, following in pairwise(chain(blocks, [None])):
         assert block is not None
-        t_us = block["t"]
-        before_us = t_us[0] if last_us is None else last_us
-        after_us = t_us[-1] if following is None else following["t"][0]
+        after_us = before_us[:0] if following is None else following["t"][:2]
+        around_us = np.concatenate([before_us, block["t"], after_us])
         shift_us: np.ndarray | int = offset_us
-        span_us = int(after_us) - int(before_us)
-        in_order = before_us <= t_us[0] and t_us[-1] <= after_us and is_sorted(t_us)
-        if not in_order or (offset_us and span_us > source.clock_period_us // 2):
-            stray = _strays(np.concatenate([[before_us], t_us, [after_us]]), source)
-            tally["stray"] += int(stray.sum())
-            block = take(block, ~stray)
-            if not len(t_us := block["t"]):
+        if not is_sorted(around_us) or around_us[-1] - around_us[0] > _MAX_LATE_US:
+            stray = _strays(around_us, source)[len(before_us) :][: len(block["t"])]
+            if stray.any():
+                tally["stray"] += int(stray.sum())
+                block = take(block, ~stray)
+            if not len(block["t"]):
                 continue
-            mends_us = _mends(np.diff(t_us, prepend=before_us), source, tally)
-            shift_us = offset_us + np.cumsum(mends_us)
-            offset_us += int(mends_us.sum())
-        last_us = t_us[-1]
-        yield block | {"t": t_us + shift_us} if np.any(shift_us) else block
+            step_us = np.diff(
+                block["t"], prepend=(before_us if len(before_us) else block["t"][:1])[-1]
+            )
+            if np.abs(step_us).max() > _MAX_LATE_US:
+                mends_us = _mends(step_us, source, tally)
+                shift_us = offset_us + np.cumsum(mends_us)
+                offset_us += int(mends_us.sum())
+        before_us = np.append(before_us, block["t"][-2:])[-2:]
+        yield block | {"t": block["t"] + shift_us} if np.any(shift_us) else block
 
 
 def _strays(t_us: np.ndarray, source: Source) -> np.ndarray:
-    """Which of the inner times lie far from two neighbours that agree with each other."""
+    """Which times lie far from two neighbours that agree with each other.
+
+    The first or last time may really be alone, so it must be over an hour from the others.
+    """
     limit_us = _MAX_LATE_US if source.from_camera else _TABLE_STRAY_US
-    far = np.abs(np.diff(t_us)) > limit_us
-    stray = far[:-1] & far[1:] & (np.abs(t_us[2:] - t_us[:-2]) <= limit_us)
-    if stray.any():
-        step_us = np.abs(np.diff(t_us)[:-1])
-        stray &= np.abs(step_us - source.clock_period_us) > _MAX_LATE_AT_WRAP_US
-    shuffled = not source.from_camera and far.sum() > max(2, _MAX_STRAY_SHARE * len(far))
-    return stray & (not shuffled)
+    step_us, stray = np.diff(t_us), np.zeros(len(t_us), bool)
+    far = np.abs(step_us) > limit_us
+    if len(t_us) < 3 or not far.any():
+        return stray
+    far &= np.abs(np.abs(step_us) - source.clock_period_us) > _MAX_LATE_AT_WRAP_US
+    if not source.from_camera and far.sum() > max(2, _MAX_STRAY_SHARE * len(far)):
+        return stray  # a table that was never in order
+    stray[1:-1] = far[:-1] & far[1:] & (np.abs(t_us[2:] - t_us[:-2]) <= limit_us)
+    for end, inner in ((0, 1), (-1, -2)):
+        stray[end] = far[end] and not far[inner] and abs(step_us[end]) > _MAX_LONE_END_US
+    return stray
 
 
 def _mends(step_us: np.ndarray, source: Source, tally: Counter[str]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,34 +12,39 @@ from oddspike.jit import kernel
 from oddspike.recording import WINDOW_US, as_events
 
 MAX_CELLS = 1 << 30
+_MAX_TABLE_US = 1 << 20
 _TINY = np.float32(1e-30)  # below this, subnormal numbers would slow the decay down
 
 
 @kernel
-def _inside(x: int, y: int, p: int, width: int, height: int) -> bool:
-    return (x >= 0) & (x < width) & (y >= 0) & (y < height) & (p >= 0) & (p < 2)
+def _cell(event: np.void, width: int, height: int) -> int:
+    """An event's place in a picture of two polarities, or -1. Unsigned, a range is one test."""
+    x, y = np.int64(np.uint16(event["x"])), np.int64(np.uint16(event["y"]))
+    p = np.int64(np.uint8(event["p"]))
+    if x >= width or y >= height or p > 1:
+        return -1
+    return int((p * height + y) * width + x)
 
 
 @kernel
 def _frames(
     events: np.ndarray, start_us: int, window_us: int, last_time: bool, out: np.ndarray
 ) -> int:
-    """Count events, or keep the time of the last. Like each kernel here, gives an invalid event's
-    index or -1."""
+    """Count, or keep the last time. Like each kernel here, gives a bad event's index or -1."""
     n_windows, _, height, width = out.shape
     cells = out.reshape(-1)
     base, begin_us, stop_us = 0, start_us, start_us
     for i in range(len(events)):
-        x, y, t_us, p = events[i]["x"], events[i]["y"], events[i]["t"], events[i]["p"]
+        t_us, place = events[i]["t"], _cell(events[i], width, height)
         if t_us >= stop_us or t_us < begin_us:
             window = (t_us - start_us) // window_us
             if not 0 <= window < n_windows:
                 return i
             base, begin_us = window * 2 * height * width, start_us + window * window_us
             stop_us = begin_us + window_us
-        if not _inside(x, y, p, width, height):
+        if place < 0:
             return i
-        cell = np.uint64(base + (p * height + y) * width + x)
+        cell = np.uint64(base + place)
         if last_time:
             cells[cell] = (t_us - begin_us + 1) / window_us
         else:
@@ -46,40 +52,51 @@ def _frames(
     return -1
 
 
+@lru_cache(maxsize=8)
+def _decays(n_us: int, tau_us: float) -> np.ndarray:
+    """What is left of an event after 1, 2, ... µs."""
+    return np.exp(-np.arange(1, n_us + 1) / tau_us).astype(np.float32)
+
+
+@kernel
+def _fade(previous: np.ndarray, decay: np.float32, surface: np.ndarray) -> None:
+    least = _TINY / max(decay, _TINY)
+    for cell in range(len(surface)):
+        surface[cell] = (previous[cell] if previous[cell] > least else np.float32(0)) * decay
+
+
 @kernel
 def _surfaces(
-    events: np.ndarray, start_us: int, window_us: int, tau_us: float, out: np.ndarray
+    events: np.ndarray,
+    start_us: int,
+    window_us: int,
+    tau_us: float,
+    decays: np.ndarray,
+    out: np.ndarray,
 ) -> int:
-    """Each surface is the last one decayed, with new events on top; exp comes from two tables."""
+    """Each surface is the last one faded, with the window's events on top."""
     n_windows, _, height, width = out.shape
     surfaces = out.reshape(n_windows, 2 * height * width)
-    bits = int(math.log2(window_us)) // 2
-    fine = np.exp(-np.arange(1 << bits) / tau_us)
-    coarse = np.exp(-(np.arange((window_us >> bits) + 1) << bits) / tau_us)
-    decay = np.float32(math.exp(-window_us / tau_us))
-    least = _TINY / max(decay, _TINY)
-    i = 0
+    surfaces[:1] = 0
+    first = 0
     for window in range(n_windows):
-        surface, end_us = surfaces[window], start_us + (window + 1) * window_us
+        surface, last_us = surfaces[window], start_us + (window + 1) * window_us - 1
         if window:
-            previous = surfaces[window - 1]
-            for cell in range(len(surface)):
-                surface[cell] = (
-                    previous[cell] if previous[cell] > least else np.float32(0)
-                ) * decay
-        while i < len(events) and events[i]["t"] < end_us:
-            x, y, p, age_us = (
-                events[i]["x"],
-                events[i]["y"],
-                events[i]["p"],
-                end_us - events[i]["t"],
-            )
-            if age_us > window_us or not _inside(x, y, p, width, height):
-                return i
-            value = coarse[np.uint64(age_us >> bits)] * fine[np.uint64(age_us & (1 << bits) - 1)]
-            surface[np.uint64((p * height + y) * width + x)] = value
-            i += 1
-    return i if i < len(events) else -1
+            _fade(surfaces[window - 1], np.float32(math.exp(-window_us / tau_us)), surface)
+        rest, n_taken = events[first:], len(events) - first
+        for i in range(len(rest)):
+            place, age_us = _cell(rest[i], width, height), last_us - rest[i]["t"]
+            if place >= 0 and np.uint64(age_us) < np.uint64(len(decays)):
+                surface[np.uint64(place)] = decays[np.uint64(age_us)]
+            elif age_us < 0:
+                n_taken = i
+                break
+            elif place >= 0 and age_us < window_us:
+                surface[place] = math.exp(-(age_us + 1) / tau_us)
+            else:
+                return first + i
+        first += n_taken
+    return first if first < len(events) else -1
 
 
 @kernel
@@ -90,7 +107,7 @@ def _voxels(events: np.ndarray, out: np.ndarray) -> int:
     for i in range(len(events)):
         x, y, p = events[i]["x"], events[i]["y"], events[i]["p"]
         place = (n_bins - 1) * (events[i]["t"] - start_us) / span_us
-        if not (0 <= place <= n_bins - 1 and _inside(x, y, p, width, height)):
+        if not (0 <= place <= n_bins - 1 and _cell(events[i], width, height) >= 0):
             return i
         first, sign = int(place), 2 * p - 1
         out[first, 0, y, x] += sign * (1 - (place - first))
@@ -98,14 +115,14 @@ def _voxels(events: np.ndarray, out: np.ndarray) -> int:
     return -1
 
 
-def _zeros(n: int, channels: int, sensor_size: Sequence[int], dtype: type) -> np.ndarray:
+def _shape(n: int, channels: int, sensor_size: Sequence[int]) -> tuple[int, ...]:
     shape = (n, channels, sensor_size[1], sensor_size[0])
     if math.prod(shape) > MAX_CELLS:
         raise OddspikeError(
             f"{n:,} pictures of {shape[3]}×{shape[2]} would take over 4 GiB. Encode a shorter "
             "stretch or use longer windows, and check the events for a jump in time."
         )
-    return np.zeros(shape, dtype)
+    return shape
 
 
 def _grid(
@@ -142,7 +159,7 @@ def to_frames(
     """int32 counts: windows, polarity, height, width. By default from first to last event."""
     events = as_events(events)
     start_us, n_windows = _grid(events, window_us, start_us, end_us)
-    out = _zeros(n_windows, 2, sensor_size, np.int32)
+    out = np.zeros(_shape(n_windows, 2, sensor_size), np.int32)
     return _checked(out, events, _frames(events, start_us, int(window_us), False, out))
 
 
@@ -156,7 +173,7 @@ def to_last_times(
     """As ``to_frames``, but float32: when in the window a pixel last fired, in (0, 1], or 0."""
     events = as_events(events)
     start_us, n_windows = _grid(events, window_us, start_us, end_us)
-    out = _zeros(n_windows, 2, sensor_size, np.float32)
+    out = np.zeros(_shape(n_windows, 2, sensor_size), np.float32)
     return _checked(out, events, _frames(events, start_us, int(window_us), True, out))
 
 
@@ -173,8 +190,10 @@ def to_time_surfaces(
         raise OddspikeError(f"tau_us must be above 0, not {tau_us}.")
     events = as_events(events)
     start_us, n_windows = _grid(events, window_us, start_us, end_us)
-    out = _zeros(n_windows, 2, sensor_size, np.float32)
-    return _checked(out, events, _surfaces(events, start_us, int(window_us), float(tau_us), out))
+    out = np.empty(_shape(n_windows, 2, sensor_size), np.float32)
+    decays = _decays(min(window_us, _MAX_TABLE_US), tau_us)
+    bad = _surfaces(events, start_us, int(window_us), float(tau_us), decays, out)
+    return _checked(out, events, bad)
 
 
 def to_voxel_grid(events: np.ndarray, sensor_size: Sequence[int], n_bins: int = 10) -> np.ndarray:
@@ -184,5 +203,5 @@ def to_voxel_grid(events: np.ndarray, sensor_size: Sequence[int], n_bins: int = 
     """
     if n_bins < 1:
         raise OddspikeError(f"n_bins must be at least 1, not {n_bins}.")
-    events, out = as_events(events), _zeros(n_bins, 1, sensor_size, np.float32)
+    events, out = as_events(events), np.zeros(_shape(n_bins, 1, sensor_size), np.float32)
     return _checked(out, events, _voxels(events, out)) if len(events) else out

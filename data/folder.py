@@ -119,6 +119,9 @@ class DatasetFolder:
 
     @cached_property
     def _size_for_unsized(self) -> SensorSize:
+        camera = ((self.manifest or {}).get("scenario") or {}).get("camera", {})
+        if "width" in camera and "height" in camera:
+            return as_sensor_size((camera["width"], camera["height"]), self.path)
         paths = [path for files in self._files.values() for path in files]
         if size := self._given or _first_stated_size(paths):
             return size

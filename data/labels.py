@@ -26,6 +26,7 @@ _NAMES = {
 }
 _NUMBER = re.compile(r"[+-]?(\d{1,18}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:\.\d*)?)")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -77,6 +78,8 @@ def _labels(text: str, path: Path) -> Iterator[Label]:
     delimiter, header_line, header = _find_header(text, path)
     places = _places(header)
     width = max(place for place, name in enumerate(header) if name) + 1
+    units_us = {role: split_unit(header[places[role]])[1] or 1e6 for role in ("start", "end")}
+    kinds: dict[str, str] = {}
     for line, cells in rows(text, delimiter):
         is_comment = cells[0].startswith("#") and not any(map(_NUMBER.fullmatch, cells))
         if line <= header_line or is_comment or _places(cells) == places:
@@ -88,7 +91,12 @@ def _labels(text: str, path: Path) -> Iterator[Label]:
                 f"{delimiter!r}, such as a number with a decimal comma."
             )
         cell = {role: "".join(cells[place : place + 1]) for role, place in places.items()}
-        units_us = {role: split_unit(header[places[role]])[1] or 1e6 for role in ("start", "end")}
+        stated_us = {role: split_unit(f"t {cell[role]}") for role in units_us}
+        if all(name == "t" and unit_us for name, unit_us in stated_us.values()):  # a row of units
+            units_us = {role: unit_us or 1e6 for role, (_, unit_us) in stated_us.items()}
+            continue
+        kind = " ".join(_CONTROLS.sub(" ", cell.get("kind", "")).split())
+        cell["kind"] = kinds.setdefault(kind.casefold(), _from_text(kind))  # one kind, in any case
         yield Label(_from_text(cell["file"]), _interval(cell, units_us, where), where)
 
 
@@ -112,7 +120,7 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
 
 
 def _interval(cell: dict[str, str], units_us: dict[str, float], where: str) -> Interval | None:
-    kind = _from_text(" ".join(cell.get("kind", "").split()))
+    kind = cell["kind"]
     if kind.lower() == "normal" or not (cell["start"] or cell["end"] or kind):
         return None
     start_us, end_us = (_time_us(cell[role], units_us[role], role, where) for role in units_us)

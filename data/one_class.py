@@ -43,7 +43,7 @@ def one_class_folder(
     labels, n_outside = [], 0
     with atomic(out, force) as draft:
         for split, index, item, kind in _sorted_out(train, test, wanted):
-            events = as_events(item.get("events") if isinstance(item, dict) else _first(item))
+            events = as_events(_events_of(item))
             x, y = events["x"], events["y"]
             kept = events[(x >= 0) & (x < size[0]) & (y >= 0) & (y < size[1])]
             n_outside += len(events) - len(kept)
@@ -51,8 +51,6 @@ def one_class_folder(
             write(draft / (name := f"{split}/{index:06}.npz"), recording)
             if kind is not None and recording.duration_us:
                 labels.append((name, Interval(0, recording.duration_us, kind)))
-        if not (draft / "train").is_dir():
-            raise OddspikeError(f"no item of {train!r} has a label in {normal}. Correct normal=.")
         write_labels(draft / LABELS_FILE, labels)
         made_from = {"source": type(train).__name__, "normal": wanted and sorted(wanted)}
         write_json(draft / MANIFEST_FILE, stamp("dataset") | made_from)
@@ -61,31 +59,40 @@ def one_class_folder(
     return DatasetFolder(out)
 
 
-def _first(item: Any) -> Any:
-    """Datasets that also have frames or IMU samples give a tuple that begins with the events."""
-    return item[0] if isinstance(item, tuple | list) else item
+def _events_of(item: Any) -> Any:
+    """Datasets that also have frames or IMU samples give a dictionary, or events first of all."""
+    if isinstance(item, dict):
+        return _events_of(item.get("events", item.get("events_left")))
+    return _events_of(item[0]) if isinstance(item, tuple | list) else item
 
 
 def _sorted_out(
     train: Any, test: Any, wanted: set[str] | None
 ) -> Iterator[tuple[str, int, Any, str | None]]:
     """Each item's split, number and data, and its kind if it is anomalous."""
-    n_normal = 0
-    for index, item, kind in _items(train, wanted):
+    n_normal, seen = 0, set[str]()
+    for index, item, kind in _items(train, wanted, seen):
         n_normal += kind is None
         if kind is None and (test is not None or wanted is None or n_normal % _TEST_ONE_IN):
             yield "train", index, item, None
         elif test is None:
             yield "test", index, item, kind
+    if missing := sorted((wanted or set()) - seen):
+        raise OddspikeError(f"no item of {train!r} has the label {missing[0]!r}. Correct normal=.")
     if test is not None:
-        yield from (("test", *entry) for entry in _items(test, wanted))
+        yield from (("test", *entry) for entry in _items(test, wanted, seen))
 
 
-def _items(dataset: Any, wanted: set[str] | None) -> Iterator[tuple[int, Any, str | None]]:
+def _items(
+    dataset: Any, wanted: set[str] | None, seen: set[str]
+) -> Iterator[tuple[int, Any, str | None]]:
     """A label is normal by its value, or by its name among the dataset's classes."""
     classes = list(getattr(dataset, "classes", None) or ())
     for index in progress(range(len(dataset)), "copying", unit="item"):
         item, label = dataset[index]
         label = label.item() if hasattr(label, "item") and np.size(label) == 1 else label
-        name = str(classes[label] if isinstance(label, int) and label < len(classes) else label)
+        name = str(
+            classes[label] if isinstance(label, int) and 0 <= label < len(classes) else label
+        )
+        seen.update((name, str(label)))
         yield index, item, None if wanted is None or {name, str(label)} & wanted else name

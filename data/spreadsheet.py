@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
-
 DELIMITERS = ("\t", ";", ",", "|", " ")
 
 
 def encoding_of(content: bytes) -> str | None:
     """The encoding of text as Unix, Windows or Excel saves it, or None if it is not text."""
+    from charset_normalizer import from_bytes
+
     best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     return best.encoding if best else None
 

@@ -62,7 +62,10 @@ def _spans(length: int) -> Iterator[slice]:
 def _numbers(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind not in "biuf" or column.size != len(column):
         raise FormatError(f"its events hold {column.dtype} values. Save plain numbers")
-    return np.ascontiguousarray(column).reshape(-1)
+    column = np.ascontiguousarray(column).reshape(-1)
+    if column.dtype.kind == "f" and not np.isfinite(column).all():
+        raise FormatError("a time, coordinate or polarity is not a number. Remove such events")
+    return column
 
 
 def _side_by_side(arrays: Mapping[str, Array]) -> Iterator[Columns]:

@@ -43,7 +43,7 @@ def _layout(path: Path, head: bytes) -> str | None:
             continue
         sample = columns_of(np.frombuffer(head, record, min(n_records, _SAMPLE_RECORDS)))
         forwards = (np.diff(sample["t"]) < 0).sum() <= _MAX_BACKWARD_SHARE * len(sample["t"])
-        small = np.median(np.maximum(sample["x"], sample["y"])) < 1 << 12
+        small = (np.maximum(sample["x"], sample["y"]) < 1 << 12).mean() > 0.5
         if forwards and small and len(set(head)) > 1:
             return name
     return None

@@ -63,10 +63,9 @@ def roles_by_content(columns: Sequence[np.ndarray]) -> dict[str, int]:
         x, y, t, p = (values[order.index(role)] for role in "xytp")
         pixels = np.concatenate([x, y])
         if np.isin(p, (-1, 0, 1)).all() and (pixels == np.rint(pixels)).all():
-            beyond_pixels = bool((np.abs(pixels) >= 2**15).mean() > 0.5) if len(t) else False
-            ordered = float((t[1:] >= t[:-1]).mean()) if len(t) > 1 else 1.0
-            moves = len(t) > 0 and t[-1] > t[0]
-            scored.append(((not beyond_pixels, moves, ordered), order))
+            small = np.count_nonzero(np.abs(pixels) >= 2**15) <= len(pixels) // 4
+            forwards = np.count_nonzero(t[1:] >= t[:-1]) / max(len(t) - 1, 1)
+            scored.append(((small, forwards > 0.75, (t != t[:1]).any(), forwards), order))
     if not scored:
         raise FormatError(
             "its columns are not whole x and y, a time, and a polarity of 0/1 or ±1, in any usual "
@@ -89,7 +88,7 @@ def _unit_by_content(t: np.ndarray) -> float:
     if t.dtype.kind == "f" and (t != np.rint(t)).any():
         if t.max() > _UNIX_NS / 1e3:
             return 1.0
-        if np.median(np.diff(np.sort(t)) if len(t) > 10 else 0) >= 0.5:
+        if len(t) > 10 and (np.diff(np.sort(t)) >= 0.5).mean() > 0.5:
             raise FormatError(
                 "its times have fractions, but lie too far apart to be seconds. "
                 "Name their column t_s, t_ms or t_us"

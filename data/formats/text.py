@@ -29,8 +29,11 @@ from oddspike.recording import Recording
 
 _HEAD_BYTES, _BLOCK_CHARS = 1 << 16, 1 << 20
 _SAMPLE_ROWS = 200
-_NUMBER = re.compile(r"[+\-−]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE)
-_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+_NUMBER = re.compile(
+    r"[+\-−]?(\d[\d.,\xa0\u202f]*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE
+)
+_COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?]|N/A)|```")  # but not a spreadsheet's #DIV/0!
+_THIN_SPACES = {0xA0: "", 0x202F: ""}
 _WORDS = {"true": "1", "on": "1", "false": "0", "off": "0"}
 
 
@@ -45,8 +48,8 @@ class _Layout:
     """The four columns that are read: x, y, t and p in turn if they are named."""
     named: bool
     dtype: np.dtype
-    comma: str
-    """What a comma within a number stands for: a decimal point, or nothing."""
+    marks: dict[int, str]
+    """Turns decimal commas into points, and removes thousands separators."""
 
 
 def recognise(path: Path, head: bytes) -> bool:
@@ -73,9 +76,9 @@ def open_source(path: Path) -> Source:
     return Source("text", blocks, header, from_camera=False)
 
 
-def _is_event(cells: list[str]) -> bool:
+def _is_event(cells: list[str], least: int = 4) -> bool:
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-    return numbers >= 4 and 2 * numbers > sum(map(bool, cells)) and cells[0][:1] not in ("#", "%")
+    return numbers >= least and 2 * numbers > sum(map(bool, cells)) and not _COMMENT.match(cells[0])
 
 
 def _names(line: str, delimiter: str) -> list[str]:
@@ -100,39 +103,56 @@ def _find_layout(lines: list[str]) -> _Layout:
     if not found[delimiter]:
         return _layout_without_events(lines)
     first_line, sample = found[delimiter][0][0], [cells for _, cells in found[delimiter]]
-    above = [names for line in lines[: first_line - 1] if (names := _names(line, delimiter))]
-    names = next((names for names in reversed(above) if _named_places(names)), [])
+    above = {n: _names(line, delimiter) for n, line in enumerate(lines[: first_line - 1], 1)}
+    above = {n: cells for n, cells in above.items() if cells}
+    names = next((names for names in reversed(above.values()) if _named_places(names)), [])
     named = _named_places(names)
+    for n in reversed(above):  # a faulty first event must be refused, and not taken for a title
+        if not _is_event(above[n], least=2) or len(above[n]) < 3 or _COMMENT.match(lines[n - 1]):
+            break
+        first_line = n
+    last_title = [*above.values()][-1] if above else []
     places = named or [place for place, cell in enumerate(sample[0]) if cell]
     if len(places) != 4:
         raise FormatError(f"it has {len(places)} unnamed columns. Name four of them t, x, y and p")
-    if not named and above and len(above[-1]) == len(sample[0]):
-        names = above[-1]
+    if not named and len(last_title) == len(sample[0]):
+        names = last_title
     # Unix times in ns have more digits than a float holds.
     exact = [bool(re.fullmatch(r"\d{17,}", "".join(sample[0][p : p + 1]))) for p in places]
     dtype = np.dtype([(str(i), np.int64 if whole else np.float64) for i, whole in enumerate(exact)])
-    comma = _comma([cell for cells in sample for cell in cells if "," in cell])
-    return _Layout(delimiter, first_line, names, places, bool(named), dtype, comma)
+    marks = _marks(
+        [cell for cells in sample for cell in filter(_NUMBER.fullmatch, cells)], delimiter
+    )
+    return _Layout(delimiter, first_line, names, places, bool(named), dtype, marks)
 
 
 def _layout_without_events(lines: list[str]) -> _Layout:
     filled = [line for line in lines if line.strip(" \t,;")]
     for delimiter in DELIMITERS:
         if filled and (places := _named_places(names := _names(filled[-1], delimiter))):
-            return _Layout(delimiter, len(lines) + 1, names, places, True, np.dtype("f8"), ".")
-    raise FormatError("it is text, but has no rows of events. Give each row t, x, y and p")
+            return _Layout(delimiter, len(lines) + 1, names, places, True, np.dtype("f8"), {})
+    raise FormatError("it is text, but has no rows of four numbers. Give each row t, x, y and p")
 
 
-def _comma(cells: list[str]) -> str:
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    if not numbers or not all(map(_GROUPED.fullmatch, numbers)):
-        return "."
-    if any(cell.count(",") > 1 for cell in numbers):
-        return ""
-    raise FormatError(
-        f"the comma in {numbers[0]!r} may mark decimals or thousands. "
-        "Save it with decimal points and no thousands separators"
-    )
+def _marks(numbers: list[str], delimiter: str) -> dict[int, str]:
+    """A mark that always stands before three digits may separate thousands."""
+    marked = {mark: [number for number in numbers if mark in number] for mark in ",."}
+    decimal = {
+        mark: not all(re.fullmatch(rf"[1-9]\d?\d?(\{mark}\d{{3}})+([.,]\d+)?", n) for n in cells)
+        for mark, cells in marked.items()
+    }
+    marks = {ord(","): "."} if decimal[","] else {}
+    for mark, cells in marked.items():
+        if not cells or decimal[mark]:
+            continue
+        if any(decimal.values()) or any(cell.count(mark) > 1 for cell in cells):
+            marks[ord(mark)] = ""
+        elif mark == "," or delimiter == ";":
+            raise FormatError(
+                f"the mark in {cells[0]!r} may separate decimals or thousands. "
+                "Save it with commas between columns, and no thousands separators"
+            )
+    return marks
 
 
 def _header(title: list[str], names: list[str]) -> Header:
@@ -153,18 +173,22 @@ def _tables(path: Path, encoding: str, layout: _Layout) -> Iterator[np.ndarray]:
     with path.open(encoding=encoding, errors="replace") as file:
         for _ in range(layout.first_line - 1):
             file.readline(_HEAD_BYTES)
-        number, rest = layout.first_line, ""
+        number, rest, latest = layout.first_line, "", np.empty(0, layout.dtype)
         while block := file.read(_BLOCK_CHARS):
             text, _, rest = (rest + block.removeprefix("\ufeff")).rpartition("\n")
             if len(rest) > _BLOCK_CHARS:
                 raise FormatError("it has a line of over a million characters. Copy it again")
             if len(table := _parse(text, number, layout)):
-                yield table
+                yield (latest := table)
             number += text.count("\n") + 1
     try:
         last = _parse(rest, number, layout)
     except FormatError:
         raise CutShortError from None
+    if len(last) and len(latest):
+        time = str(_roles(latest, layout)["t"])
+        if layout.places[int(time)] == max(layout.places) and last[time][0] < latest[time][-1] / 5:
+            raise CutShortError  # the line ends within its time, which has lost digits
     if len(last):
         yield last
 
@@ -173,7 +197,7 @@ def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
     if not text.strip():
         return np.empty(0, layout.dtype)
     with suppress(ValueError):
-        plain = text if layout.delimiter == "," else text.replace(",", layout.comma)
+        plain = text.translate(layout.marks) if layout.marks and layout.delimiter != "," else text
         delimiter = layout.delimiter.strip(" ") or None
         return np.loadtxt(
             plain.split("\n"), layout.dtype, None, delimiter, usecols=layout.places, ndmin=1
@@ -183,13 +207,14 @@ def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
 
 def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple]:
     """Row by row, for quotes, comments, empty rows, repeated headers and true or false."""
+    marks = layout.marks | _THIN_SPACES | {ord("−"): "-"}
     casts = [layout.dtype[i].type for i in range(4)]
     for line, cells in rows(text, layout.delimiter):
-        if cells[0].startswith(("#", "%")) or cells == layout.names or cells == ["\x1a"]:
+        if _COMMENT.match(cells[0]) or cells == layout.names or cells == ["\x1a"]:
             continue
         try:
-            chosen = (cells[place].lower().replace("−", "-") for place in layout.places)
-            numbers = (_WORDS.get(cell, cell.replace(",", layout.comma)) for cell in chosen)
+            chosen = (cells[place].lower() for place in layout.places)
+            numbers = (_WORDS.get(cell, cell.translate(marks)) for cell in chosen)
             yield tuple(cast(number) for cast, number in zip(casts, numbers, strict=True))
         except (ValueError, IndexError):
             shown = layout.delimiter.join(cells)[:60]

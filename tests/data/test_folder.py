@@ -1,0 +1,158 @@
+import json
+
+import numpy as np
+import pytest
+
+from oddspike.data import DatasetFolder, intervals_of, write, write_labels
+from oddspike.errors import OddspikeError
+from oddspike.files import stamp, write_json
+from oddspike.recording import Interval
+
+HEADER = "file,start_s,end_s,kind\n"
+CLEAN = HEADER + "a.npz,0.5,1.25,café\n"
+INTERVALS = (Interval(500_000, 1_250_000, "café"),)
+FORMS = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": "file;start_s;end_s;kind\r\na.npz;0,5;1,25;café\r\n",
+    "quoted decimal commas": HEADER + 'a.npz,"0,5","1,25",café',
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows": CLEAN.encode("cp1252"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "title and blank rows": "sep=,\nHall 2, Monday\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "other names and order": "Kind, End (ms), Start (ms), File Name, Note\ncafé, 1250, 500, A.NPZ, ok",
+    "clock times": HEADER + "a,0:00.5,00:00:01.25,café",
+    "a row of units": "file,start,end,kind\n,[ms],[ms],\na.npz,500,1250,café",
+    "a path": HEADER + "C:\\data\\test\\a.npz,0.5 s,1250ms,café",
+    "normal files listed": CLEAN + "b.npz,,,\nb.npz,0,1,Normal\n",
+}
+
+
+@pytest.fixture
+def folder(tmp_path, random_events):
+    """Recordings of 2 s on a clock that does not start at 0."""
+    events = random_events(200, span_us=2 * 10**6, start_us=10**9)
+    for name in ("train/n.npz", "test/a.npz", "test/b.npz"):
+        write(tmp_path / name, events, (240, 180), start_us=10**9, end_us=10**9 + 2 * 10**6)
+    return tmp_path
+
+
+def labelled(folder, content):
+    (folder / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [recording.truth.intervals for recording in DatasetFolder(folder).recordings("test")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_labels_as_people_save_them(folder, form):
+    assert labelled(folder, FORMS[form]) == [INTERVALS, ()]
+    assert intervals_of(folder / "test/a.npz") == INTERVALS
+
+
+def test_a_kind_is_one_kind_in_any_case(folder):
+    assert labelled(folder, CLEAN + "b.npz,0.5,1.25,CAFÉ") == [INTERVALS, INTERVALS]
+
+
+def test_an_overhang_is_clipped_and_the_kind_is_optional(folder):
+    intervals = labelled(folder, "file,start,end\nb.npz,-1,9")
+    assert intervals == [(), (Interval(0, 2_000_000, "anomaly"),)]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("aa.npz,0,1,x", "there is no 'aa.npz'.*Did you mean 'a.npz'"),
+        ("n.npz,0,1,x", "there is no 'n.npz'"),
+        ("a.npz,1,0.5,x", "reversed"),
+        ("a.npz,2,3,x", "outside a.npz, which lasts 2 s"),
+        ("a.npz,soon,1,x", "'soon', is not a time"),
+        ("a.npz,0,nan,x", "'nan', is not a time"),
+        ("a.npz,0,5,1,5,x", "decimal comma"),
+    ],
+)
+def test_a_faulty_row_is_named(folder, row, cause):
+    with pytest.raises(OddspikeError, match=f"labels.csv, row 4.*{cause}"):
+        labelled(folder, f"{CLEAN}\n{row}\n")
+
+
+def test_a_name_in_two_splits_needs_its_split(folder, random_events):
+    write(folder / "val/a.npz", random_events(), (240, 180))
+    with pytest.raises(OddspikeError, match=r"Write test/a\.npz or val/a\.npz"):
+        labelled(folder, CLEAN)
+    assert labelled(folder, CLEAN.replace("a.npz", "test/a.npz")) == [INTERVALS, ()]
+
+
+def test_written_labels_stay_text_in_a_spreadsheet_and_read_back(folder):
+    intervals = tuple(Interval(1, 1_999_999, kind) for kind in ("=1+1", "'-x", 'a, "b"'))
+    write_labels(folder / "labels.csv", [("b.npz", interval) for interval in intervals])
+    assert ",'=1+1" in (text := (folder / "labels.csv").read_text())
+    assert labelled(folder, text) == [(), intervals]
+
+
+@pytest.mark.filterwarnings("error")
+def test_damaged_labels_give_a_result_or_a_clean_error(folder):
+    rng = np.random.default_rng(0)
+    for content in [FORMS["clock times"], FORMS["title and blank rows"]] * 100:
+        damaged = bytearray(content.encode())
+        for at in rng.integers(len(damaged), size=2):
+            damaged[at] = rng.choice([*b'\0\r\n",;.:-e9 \xff'])
+        try:
+            intervals = labelled(folder, bytes(damaged))
+        except OddspikeError as error:
+            assert "labels.csv" in str(error)
+        else:
+            assert all(0 <= each.start_us < each.end_us <= 2 * 10**6 for each in intervals[0])
+
+
+def test_litter_is_ignored_and_sub_folders_are_not(folder, random_events):
+    for name in (
+        ".DS_Store",
+        "._n.npz",
+        "Thumbs.db",
+        "desktop.ini",
+        "README.txt",
+        "n.raw.tmp_index",
+    ):
+        (folder / "train" / name).write_text("litter")
+    write(folder / "train/monday/n.csv", random_events(), (240, 180))
+    assert [r.name for r in DatasetFolder(folder).recordings("train")] == ["monday/n.csv", "n.npz"]
+
+
+def test_one_size_is_inferred_for_the_whole_dataset(tmp_path, encoded, random_events):
+    encoded("nmnist", random_events(size=(30, 20)), name="train/a.bin")
+    encoded("text", random_events(size=(25, 34)), name="test/b.txt")
+    with pytest.warns(match="30×34 was inferred"):
+        assert DatasetFolder(tmp_path).recordings("train")[0].sensor_size == (30, 34, 2)
+    assert DatasetFolder(tmp_path, (34, 34)).recordings("test")[0].sensor_size == (34, 34, 2)
+
+
+def test_another_sensor_is_refused_unless_resized(folder, random_events):
+    write(folder / "test/c.npz", random_events(), (346, 260))
+    with pytest.raises(OddspikeError, match=r"c\.npz is 346×260"):
+        list(DatasetFolder(folder).recordings("test"))
+    sizes = {r.sensor_size for r in DatasetFolder(folder, resize_to=(60, 45)).recordings("test")}
+    assert sizes == {(60, 45, 2)}
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"), [({"complete": False}, "interrupted"), ({"format_version": 99}, "Upgrade")]
+)
+def test_an_unusable_simulation_is_refused(folder, keys, cause):
+    write_json(folder / "dataset.json", stamp("dataset") | keys)
+    with pytest.raises(OddspikeError, match=cause):
+        DatasetFolder(folder)
+
+
+def test_an_antshapes_export_is_a_dataset(tmp_path, encoded, random_events):
+    events = random_events(span_us=20_000)
+    events["t"][0] = 1000
+    clips = [encoded("antshapes", events, name=f"{n}/events.bin") for n in range(11)]
+    marks = "00 46 2d 00 00 0b b9  00 47 2d 00 00 0b b9  00 46 2d 00 00 0f a1"  # at 3 and 4 ms
+    (tmp_path / "2/anomalies.bin").write_bytes(bytes.fromhex(marks))
+    (tmp_path / "3/anomalies.bin").touch()
+    data = DatasetFolder(tmp_path, (240, 180))
+    assert data.files("test") == [clips[2], clips[5], clips[10]]
+    marked = (Interval(2000, 4000, "anomaly"),)
+    assert [r.truth.intervals for r in data.recordings("test")] == [marked, (), ()]
+    assert intervals_of(clips[2]) == marked
+    (tmp_path / "split.json").write_text(json.dumps({"train": ["1", "2", "3"], "test": ["0"]}))
+    with pytest.warns(match="left out 1 training clip"):
+        assert DatasetFolder(tmp_path).files("train") == [clips[1], clips[3]]
