@@ -9,6 +9,7 @@ from oddspike.ops import LayerOps
 
 _PATCH_CELLS = 5
 _PRIOR_ACTIVITY = 10 / 16  # ten full events, as a sum of cell means
+_PRIOR_PLACE_ACTIVITY = 0.02
 _KEEP = 0.6
 
 
@@ -50,17 +51,28 @@ class LocalReadout(FrameReadout):
     One odd object among many is lost in the mean of a frame, and a busy frame has a high one.
     """
 
-    ops_per_cell = 2 * (2 * _PATCH_CELLS + 3) + 3
+    ops_per_cell = 2 * (2 * _PATCH_CELLS + 3) + 4
 
-    def __init__(self) -> None:
+    def __init__(self, gain: np.ndarray) -> None:
         super().__init__()
-        self._cells, self._score = Smoother(_KEEP), Smoother(_KEEP)
+        self._gain, self._cells, self._score = gain, Smoother(_KEEP), Smoother(_KEEP)
 
     def _read(self, cells: np.ndarray) -> tuple[float, np.ndarray]:
-        down, across = (_band(side) for side in cells.shape[1:])
-        error, activity = self._cells(down @ cells @ across)
-        ratio = error / (activity + _PRIOR_ACTIVITY)
+        error, activity = self._cells(_patches(cells))
+        ratio = self._gain * error / (activity + _PRIOR_ACTIVITY)
         return self._score(float(ratio.max())), ratio
+
+
+def place_gain(normal_cells: np.ndarray) -> np.ndarray:
+    """Weighs down places where normal errors are high, such as an edge at which objects enter."""
+    error, activity = _patches(normal_cells.mean(0))
+    overall = (error.sum() + 1e-6) / (activity.sum() + 1e-6)
+    usual = (error / overall + _PRIOR_PLACE_ACTIVITY) / (activity + _PRIOR_PLACE_ACTIVITY)
+    return np.clip(usual, 1 / 3, 3).astype(np.float32) ** -0.75
+
+
+def _patches(cells: np.ndarray) -> np.ndarray:
+    return _band(cells.shape[1]) @ cells @ _band(cells.shape[2])
 
 
 @cache
@@ -68,6 +80,3 @@ def _band(side: int) -> np.ndarray:
     """The matrix that sums each cell with its neighbours along one axis."""
     index = np.arange(side)
     return (np.abs(index[:, None] - index) <= _PATCH_CELLS // 2).astype(np.float32)
-
-
-READOUTS = {"frame": FrameReadout, "local": LocalReadout}

@@ -10,11 +10,11 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from oddspike.engine import Backend
+from oddspike.engine import ArrayFunction, Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
 from oddspike.models.counting import repeated
 from oddspike.models.frontend import refuse_chip
-from oddspike.models.readout import READOUTS
+from oddspike.models.readout import FrameReadout, LocalReadout, place_gain
 from oddspike.models.surface_network import CELL_PX, SurfaceNetwork, SurfaceSettings
 from oddspike.models.surfaces import (
     WARM_UP_WINDOWS,
@@ -26,6 +26,10 @@ from oddspike.models.surfaces import (
 )
 from oddspike.models.training import seeded
 from oddspike.ops import LayerOps, OpCounts
+from oddspike.recording import Recording
+from oddspike.windowing import batches
+
+_GAIN_WINDOWS = 640
 
 
 class SurfaceModel(Model):
@@ -39,6 +43,8 @@ class SurfaceModel(Model):
         self.frontend = settings.frontend(sensor_size)
         self.map_cell_px = CELL_PX * self.frontend.factor
         self.place = places(padded(self.frontend.height), padded(self.frontend.width))
+        grid = (-(-side // CELL_PX) for side in (self.frontend.height, self.frontend.width))
+        self.gain = np.ones(tuple(grid), np.float32)
         with seeded(seed):
             self.network = self.network_type(settings).eval()
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -49,26 +55,44 @@ class SurfaceModel(Model):
         n_windows = model.settings.history + 1
         clips, held_out = collect_clips(data.normal, model.encoder, n_windows, options.seed)
         model.network.learn(clips, held_out, options)
+        if model.settings.scoring == "local":
+            model.gain = place_gain(model._normal_cells(data.normal, options))
         return model
+
+    def _normal_cells(self, recordings: Sequence[Recording], options: FitOptions) -> np.ndarray:
+        """The errors on the starts of recordings taken at random, after their warm-up."""
+        cells: list[np.ndarray] = []
+        wanted = _GAIN_WINDOWS * min(options.effort, 1)
+        for index in np.random.default_rng(options.seed).permutation(len(recordings)):
+            recording, scorer = recordings[int(index)], SurfaceScorer(self, None)
+            steps = batches(recording.events, 0, min(recording.n_windows, _GAIN_WINDOWS // 2))
+            cells += [window for step in steps for window in scorer.cells(*step)][WARM_UP_WINDOWS:]
+            if len(cells) >= wanted:
+                break
+        return np.stack(cells)
 
     def encoder(self) -> SurfaceEncoder:
         return SurfaceEncoder(self.frontend, self.settings.polarities)
 
     def scorer(self, backend: Backend) -> "SurfaceScorer":
         refuse_chip(backend)
-        return SurfaceScorer(self, backend)
+        return SurfaceScorer(self, backend.compile(*self.graph()) if backend.compile else None)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         size = [self.frontend.sensor_width, self.frontend.sensor_height]
         arrays = {name: value.numpy() for name, value in self.network.state_dict().items()}
-        return {"sensor_size": size, "settings": self.settings.model_dump()}, arrays
+        return {"sensor_size": size, "settings": self.settings.model_dump()}, arrays | {
+            "gain": self.gain
+        }
 
     @classmethod
     def restore(
         cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
     ) -> "SurfaceModel":
         model = cls(cls.defaults.overridden(settings["settings"]), settings["sensor_size"], 0)
-        model.network.load_state_dict({name: torch.tensor(a) for name, a in arrays.items()})
+        weights = {name: torch.tensor(array) for name, array in arrays.items() if name != "gain"}
+        model.network.load_state_dict(weights)
+        model.gain = arrays["gain"]
         return model
 
     def graph(self) -> tuple[SurfaceNetwork, list[np.ndarray]]:
@@ -91,27 +115,31 @@ class SurfaceModel(Model):
 class SurfaceScorer(Scorer):
     """Encodes, runs the network, and reads its errors out."""
 
-    def __init__(self, model: SurfaceModel, backend: Backend) -> None:
+    def __init__(self, model: SurfaceModel, compiled: ArrayFunction | None) -> None:
         self._model, self._network, self._encoder = model, model.network, model.encoder()
-        self._compiled = backend.compile(*model.graph()) if backend.compile else None
+        self._compiled = compiled
         self._past = np.zeros((self._network.n_windows - 1, *self._encoder.shape), np.uint8)
         self._state: Sequence[Tensor] = self._network.rest(model.place)
-        self._rows = -(-model.frontend.height // CELL_PX)
-        self._cols = -(-model.frontend.width // CELL_PX)
-        self._readout = READOUTS[model.settings.scoring]()
+        local = model.settings.scoring == "local"
+        self._readout = LocalReadout(model.gain) if local else FrameReadout()
         self._varying_ops = OpCounts()
 
     def push(
         self, events: np.ndarray, first_window: int, n_windows: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        steps = self.estimates(events, first_window, n_windows)
-        cells = np.concatenate([step[1][..., : self._rows, : self._cols] for step in steps])
+        cells = self.cells(events, first_window, n_windows)
         n_blind = max(WARM_UP_WINDOWS - first_window, 0) if self._network.predicts else 0
         scores = np.zeros(n_windows)
-        maps = np.zeros((n_windows, self._rows, self._cols), np.float32)
+        maps = np.zeros_like(cells[:, 0])
         for i in range(n_blind, n_windows):
             scores[i], maps[i] = self._readout(cells[i])
         return scores, maps
+
+    def cells(self, events: np.ndarray, first_window: int, n_windows: int) -> np.ndarray:
+        """The error and activity of the cells that lie on the sensor."""
+        rows, cols = self._model.gain.shape
+        steps = self.estimates(events, first_window, n_windows)
+        return np.concatenate([cells[..., :rows, :cols] for _, cells, _ in steps])
 
     def estimates(
         self, events: np.ndarray, first_window: int, n_windows: int

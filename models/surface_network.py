@@ -39,7 +39,7 @@ class ErrorCells(nn.Module):
     def forward(self, frames: Tensor, estimate: Tensor) -> Tensor:
         actual = frames[:, -estimate.shape[1] :]
         both = [(actual - estimate).square(), actual + estimate]
-        return F.avg_pool2d(torch.cat([part.mean(1, keepdim=True) for part in both], 1), CELL_PX)
+        return torch.stack([F.avg_pool2d(part, CELL_PX).mean(1) for part in both], 1)
 
 
 class SurfaceNetwork(nn.Module, ABC):

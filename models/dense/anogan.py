@@ -118,7 +118,7 @@ def _joined(tiles: Tensor, frames: Tensor) -> Tensor:
 
 class AnoGanImage(SurfaceModel):
     network_type = AnoGanNetwork
-    defaults = AnoGanSettings(steps=2500, batch=48, crop_px=_TILE_PX, history=1, learning_rate=1e-3)
+    defaults = AnoGanSettings(steps=1600, batch=12, crop_px=32, history=1, learning_rate=1e-3)
 
 
 class AnoGanFeature(AnoGanImage):

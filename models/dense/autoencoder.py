@@ -34,4 +34,4 @@ class AutoencoderNetwork(SurfaceNetwork):
 
 class ConvAutoencoder(SurfaceModel):
     network_type = AutoencoderNetwork
-    defaults = SurfaceSettings(history=3, steps=3000)
+    defaults = SurfaceSettings(history=3, steps=3400)

@@ -37,4 +37,4 @@ class ConvLstmNetwork(RecurrentNetwork):
 
 class ConvLstmAutoencoder(SurfaceModel):
     network_type = ConvLstmNetwork
-    defaults = SurfaceSettings(steps=1500, batch=8, history=5, learning_rate=4e-3)
+    defaults = SurfaceSettings(steps=1400, batch=8, history=5, learning_rate=4e-3)

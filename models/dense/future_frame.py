@@ -67,4 +67,4 @@ class FutureFrameNetwork(SurfaceNetwork):
 
 class FutureFrame(SurfaceModel):
     network_type = FutureFrameNetwork
-    defaults = SurfaceSettings(steps=2400)
+    defaults = SurfaceSettings(steps=1500)

@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+_MOST_KEPT = 0.75
+"""LSTM cells leak, or in a long recording they would drift to values that no short clip showed."""
+
 
 def conv(in_channels: int, out_channels: int) -> nn.Module:
     return _block(nn.Conv2d(in_channels, out_channels, 3, padding=1))
@@ -40,7 +43,8 @@ class ConvLstm(nn.Module):
     def forward(self, inputs: list[Tensor], out: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         gates = self.gates(torch.cat([*inputs, out], 1)).sigmoid()
         admit, keep, show, new = gates.chunk(4, 1)
-        cell = keep * cell + admit * (2 * new - 1)  # 2σ(x) − 1 is tanh(x/2), in the same pass
+        added = admit * (2 * new - 1)  # 2σ(x) − 1 is tanh(x/2), in the same pass
+        cell = added.addcmul(keep, cell, value=_MOST_KEPT)
         return show * cell.tanh(), cell
 
 

@@ -63,4 +63,4 @@ def _by_sign(difference: Tensor) -> Tensor:
 
 class PredNet(SurfaceModel):
     network_type = PredNetNetwork
-    defaults = SurfaceSettings(steps=1200, batch=8, crop_px=32, history=6, learning_rate=6e-3)
+    defaults = SurfaceSettings(steps=1000, batch=8, crop_px=32, history=6, learning_rate=6e-3)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import reduce
 from typing import Literal
 
 import torch
@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from oddspike.model import FitOptions
 from oddspike.models.adversary import PatchGan
-from oddspike.models.counting import count_ops
 from oddspike.models.evan.flops import generator_ops, measure
 from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
 from oddspike.models.evan.memory import HIDDEN, MemorySurface, as_bins
@@ -40,6 +39,9 @@ class EvanSettings(SurfaceSettings):
 class EvanNetwork(SurfaceNetwork):
     """Predicts the present surface from the memory surface of those before it."""
 
+    masked = False
+    """Whether masks stand in for every gather and scatter, as a fixed graph needs."""
+
     def __init__(self, settings: EvanSettings) -> None:
         super().__init__(settings)
         self.windows_at_once = 4 if settings.dense else 32
@@ -57,15 +59,15 @@ class EvanNetwork(SurfaceNetwork):
         """The memory surface, and the support: where the generator may predict an event."""
         settings = self.settings
         past = frames[:, : -settings.polarities]
-        if isinstance(self.generator, SparseGenerator):
-            heard = Sites(past.sum(1) > 0)
-            bins = heard.gather(past).unflatten(1, (settings.history, -1)).transpose(1, 2)
-            memory = heard.scatter(self._remember(bins))
-        else:
+        if self.masked:
             memory = self._remember(as_bins(past, settings.history)).permute(0, 3, 1, 2)
-        support = memory.sum(1) > 0
+        else:
+            heard = Sites(_active(past))
+            bins = heard.gather(frames).unflatten(1, (self.n_windows, -1))[:, :-1].transpose(1, 2)
+            memory = heard.scatter(self._remember(bins.contiguous()))
+        support = _active(memory)
         if settings.dilation_px and not settings.dense:
-            latest = past[:, -settings.polarities :].sum(1) > 0
+            latest = _active(past[:, -settings.polarities :])
             support = support | _dilated(latest, settings.dilation_px)
         return memory, support
 
@@ -110,25 +112,20 @@ class EvanNetwork(SurfaceNetwork):
 
     def exportable(self) -> "EvanNetwork":
         """The masked dense form."""
-        if not isinstance(self.generator, SparseGenerator):
-            return self
-        masked = copy.deepcopy(self)
-        masked.generator = DenseGenerator(self.generator)
-        return masked.eval()
+        network = copy.deepcopy(self)
+        network.masked = True
+        if isinstance(self.generator, SparseGenerator):
+            network.generator = DenseGenerator(self.generator)
+        return network.eval()
 
     def fixed_ops(self, inputs: Sequence[Tensor]) -> tuple[LayerOps, ...]:
-        if self.settings.dense:
-            return super().fixed_ops(inputs)
-        frames = inputs[0]
-        (cells,) = count_ops(self.cells, [frames, frames[:, -self.settings.polarities :]])
-        return (replace(cells, name="cells"),)
+        counted = ("cells", "generator") if self.settings.dense else ("cells",)
+        return tuple(ops for ops in super().fixed_ops(inputs) if ops.name.startswith(counted))
 
     def varying_ops(self, frames: Tensor) -> tuple[LayerOps, ...]:
         settings = self.settings
-        if settings.dense:
-            return ()
         past = frames[:, : -settings.polarities]
-        n_pixels, n_heard = past[:, 0].numel(), int(past.sum(1).count_nonzero())
+        n_pixels, n_heard = past[:, 0].numel(), int(_active(past).count_nonzero())
         learned = settings.surface == "learned"
         products = settings.polarities * (settings.history + 1) * (HIDDEN if learned else 1)
         memory = LayerOps(
@@ -139,11 +136,18 @@ class EvanNetwork(SurfaceNetwork):
             sites=n_pixels,
             dense_multiply_accumulates=n_pixels * products,
         )
+        if settings.dense:
+            return (memory,)
         per_pixel = past.shape[1] + settings.polarities + 4 * settings.dilation_px
         support = LayerOps("support", on_host=True, accumulates=n_pixels * per_pixel)
         levels = measure(Sites(self.condition(frames)[1]))
         in_channels = settings.polarities + 2 * settings.position
         return memory, support, *generator_ops(levels, in_channels, settings.polarities)
+
+
+def _active(images: Tensor) -> Tensor:
+    """Where any channel is above zero. ``sum`` is slow along an axis this short."""
+    return reduce(torch.add, images.unbind(1)) > 0
 
 
 def _dilated(mask: Tensor, radius_px: int) -> Tensor:

@@ -127,9 +127,9 @@ def _product(features: Tensor, weight: Tensor) -> Tensor:
     """``features @ weight.T``.
 
     The CPU kernel of a 1×1 convolution is about twice as fast as that of a matrix product, but
-    first rearranges the weights, which pays only with many rows.
+    first rearranges the weights, which pays only with many rows or in training.
     """
-    if len(features) < _MANY_ROWS:
+    if len(features) < _MANY_ROWS and not torch.is_grad_enabled():
         return F.linear(features, weight)
     images = features.view(_ROW_GROUPS, -1, 1, features.shape[1]).permute(0, 3, 1, 2)
     kernel = weight.view(len(weight), 1, 1, -1).permute(0, 3, 1, 2)

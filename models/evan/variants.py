@@ -6,7 +6,7 @@ from oddspike.models.surface_model import SurfaceModel
 
 class EvanPublished(SurfaceModel):
     network_type = EvanNetwork
-    defaults = EvanSettings(steps=1500, polarities=1, learning_rate=0.1, scoring="frame")
+    defaults = EvanSettings(steps=900, polarities=1, learning_rate=0.1, scoring="frame")
 
 
 class EvanDilated(EvanPublished):
@@ -19,7 +19,7 @@ class EvanLocal(EvanPublished):
 
 class Evan(EvanPublished):
     defaults = EvanSettings(
-        steps=3000, dilation_px=4, position=True, optimiser="adam", learning_rate=1e-3
+        steps=1600, dilation_px=4, position=True, optimiser="adam", learning_rate=1e-3
     )
 
 

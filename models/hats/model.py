@@ -20,6 +20,7 @@ from oddspike.windowing import batches
 _MIN_PATCHES, _MAX_PATCHES = 20, 60_000
 _ATLAS_DIMENSIONS, _ATLAS_CENTRES = 16, 48
 _SCORE_KEEP = 0.5
+_WARM_UP_WINDOWS = 3  # until the memory has filled, every patch looks new
 _PARTS = {"look": Bank, "motion": Bank, "atlas": Atlas}
 
 
@@ -120,7 +121,10 @@ class _HatsScorer(Scorer):
         pairs = patches[:, 1:] + patches[:, :-1]
         maps = (pairs[..., 1:] + pairs[..., :-1]) / 4  # the four patches that cover each cell
         self._n_cells += maps.size
-        return np.array([self._smooth(peak) for peak in maps.max((1, 2))]), maps
+        n_blind = max(_WARM_UP_WINDOWS - first_window, 0)
+        scores, maps[:n_blind] = np.zeros(n_windows), 0
+        scores[n_blind:] = [self._smooth(peak) for peak in maps[n_blind:].max((1, 2))]
+        return scores, maps
 
     def ops(self) -> tuple[LayerOps, ...]:
         parts = [getattr(self._model, name) for name in _PARTS]

@@ -109,7 +109,7 @@ def test_the_seed_fixes_the_model(name, trained, drifting_squares, clip):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_large_sensor_trains_and_is_mapped_whole(name, drifting_squares):
-    recording = drifting_squares(0, duration_s=1.5, size=(1280, 720), speed_px_s=400)
+    recording = drifting_squares(0, duration_s=1.5, size=(1280, 720), speed_px_s=400, side=70)
     scores = fit(name, [recording]).score(drifting_squares(1, 0.2, (1280, 720)))
     assert scores.maps.shape[1:] == tuple(-(-side // scores.map_cell_px) for side in (720, 1280))
 
