@@ -37,6 +37,9 @@ class LayerOps:
     def ops(self) -> float:
         return self.accumulates + 2 * self.multiply_accumulates + self.neuron_updates
 
+    def __add__(self, other: "LayerOps") -> "LayerOps":
+        return replace(self, **{key: getattr(self, key) + getattr(other, key) for key in _COUNTS})
+
 
 @dataclass(frozen=True)
 class OpCounts:
@@ -48,9 +51,7 @@ class OpCounts:
     def __add__(self, other: "OpCounts") -> "OpCounts":
         merged = {layer.name: layer for layer in self.layers}
         for layer in other.layers:
-            old = merged.get(layer.name, LayerOps(layer.name))
-            sums = {key: getattr(old, key) + getattr(layer, key) for key in _COUNTS}
-            merged[layer.name] = replace(layer, **sums)
+            merged[layer.name] = layer + merged.get(layer.name, LayerOps(layer.name))
         return OpCounts(tuple(merged.values()), self.n_windows + other.n_windows)
 
     def per_window(self) -> tuple[LayerOps, ...]:

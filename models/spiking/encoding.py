@@ -1,0 +1,131 @@
+"""The host's encoding: each pixel says how long ago an edge last reached it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddspike.jit import kernel
+from oddspike.network import Shape
+from oddspike.ops import LayerOps
+from oddspike.recording import WINDOW_US
+from oddspike.spikes import Spikes
+
+STEPS_PER_WINDOW = 2
+STEP_US = WINDOW_US // STEPS_PER_WINDOW
+CELL = 8
+"""The side of a cell of the score map, in the network's pixels."""
+AGE_BINS = (0, 1, 2, 2, 3, 3, 3)
+"""The bin of an onset that is 0, 1, 2, … beats old. Older ones are forgotten."""
+N_AGES = AGE_BINS[-1] + 1
+QUIET_BEATS = 4
+"""An event is an onset when its pixel has had none of that polarity for so long…"""
+BUSY_BEATS = 12
+"""…or no onset for so long, so that a pixel that never rests is still heard."""
+_LONG_AGO_US = -(2**62)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The scales in space and time at which a scene is seen."""
+
+    sensor_width: int
+    sensor_height: int
+    cell_px: int
+    """How many of the sensor's pixels are binned into ``CELL`` of the network's."""
+    beat_us: int
+    """The unit in which ages are told: the time in which a usual edge moves a pixel or two."""
+
+    @property
+    def shape(self) -> Shape:
+        """The network's input. Channel ``2 · age + polarity`` holds the onsets of that age bin."""
+        height, width = (
+            (side - 1) * CELL // self.cell_px + 1
+            for side in (self.sensor_height, self.sensor_width)
+        )
+        return 2 * N_AGES, height, width
+
+    @property
+    def memory_us(self) -> int:
+        """How long an onset is remembered."""
+        return len(AGE_BINS) * self.beat_us
+
+    @property
+    def cells(self) -> tuple[int, int]:
+        """The rows and columns of the score map, which holds at least one patch."""
+        _, height, width = self.shape
+        return max(-(-height // CELL), 2), max(-(-width // CELL), 2)
+
+
+@kernel
+def _find_onsets(
+    events: np.ndarray, binned: np.ndarray, beat_us: int, latest_us: np.ndarray, out: np.ndarray
+) -> int:
+    n = 0
+    for i in range(len(events)):
+        x, y, t_us = binned[events[i]["x"]], binned[events[i]["y"]], events[i]["t"]
+        p = events[i]["p"]
+        quiet = t_us - latest_us[y, x, p, 0] > QUIET_BEATS * beat_us
+        onset = quiet | (t_us - latest_us[y, x, p, 1] > BUSY_BEATS * beat_us)
+        latest_us[y, x, p, 0] = t_us
+        latest_us[y, x, p, 1] = t_us if onset else latest_us[y, x, p, 1]
+        out[n, 0], out[n, 1], out[n, 2], out[n, 3] = x, y, t_us, p
+        n += onset
+    return n
+
+
+@kernel
+def _tell_ages(
+    onsets: np.ndarray, width: int, beat_us: int, first_step: int, n_steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """At the end of each step, one spike for each onset that is not yet forgotten."""
+    ends_us = (first_step + 1 + np.arange(n_steps)) * STEP_US
+    t_us = onsets[:, 2].copy()
+    sites = (onsets[:, 1] * width + onsets[:, 0]) * 2 * N_AGES + onsets[:, 3]
+    oldest = np.searchsorted(t_us, ends_us - len(AGE_BINS) * beat_us)
+    offsets = np.zeros(n_steps + 1, np.int64)
+    offsets[1:] = np.cumsum(np.searchsorted(t_us, ends_us) - oldest)
+    index = np.empty(offsets[-1], np.int32)
+    for step in range(n_steps):
+        start, shift = oldest[step], offsets[step] - oldest[step]
+        for beats in range(len(AGE_BINS) - 1, -1, -1):
+            stop = np.searchsorted(t_us, ends_us[step] - beats * beat_us)
+            for i in range(start, stop):
+                index[i + shift] = sites[i] + 2 * AGE_BINS[beats]
+            start = stop
+    return offsets, index
+
+
+class Encoder:
+    """Encodes one recording, a few windows at a time.
+
+    Keeping only the first event of each burst removes most of the dependence on contrast.
+    """
+
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        longest = max(encoding.sensor_width, encoding.sensor_height)
+        self._binned = np.arange(longest) * CELL // encoding.cell_px
+        self._latest_us = np.full((*encoding.shape[1:], 2, 2), _LONG_AGO_US)
+        self._recent = np.empty((0, 4), np.int64)
+        self._n_events = self._n_spikes = 0
+
+    def onsets(self, events: np.ndarray) -> np.ndarray:
+        """The onsets among the next events, as rows of x, y, time and polarity."""
+        out = np.empty((len(events), 4), np.int64)
+        self._n_events += len(events)
+        n = _find_onsets(events, self._binned, self._encoding.beat_us, self._latest_us, out)
+        return out[:n].copy()
+
+    def __call__(self, events: np.ndarray, first_window: int, n_windows: int) -> Spikes:
+        onsets = np.concatenate([self._recent, self.onsets(events)])
+        horizon_us = (first_window + n_windows) * WINDOW_US - self._encoding.memory_us
+        self._recent = onsets[np.searchsorted(onsets[:, 2], horizon_us) :]
+        shape, beat_us = self._encoding.shape, self._encoding.beat_us
+        steps = first_window * STEPS_PER_WINDOW, n_windows * STEPS_PER_WINDOW
+        spikes = Spikes(shape, *_tell_ages(onsets, shape[2], beat_us, *steps))
+        self._n_spikes += len(spikes.index)
+        return spikes
+
+    def ops(self) -> LayerOps:
+        """An event costs two differences and two comparisons, and a spike one addition."""
+        return LayerOps("encoding", on_host=True, accumulates=4 * self._n_events + self._n_spikes)

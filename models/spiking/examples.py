@@ -1,0 +1,62 @@
+"""Patches to learn from: the integer network's response to normal and to distorted footage."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from oddspike.engine import Engine
+from oddspike.models.spiking.encoding import CELL, Encoder, Encoding
+from oddspike.models.spiking.patches import Patches, describe
+from oddspike.models.spiking.pooling import Pool
+from oddspike.models.spiking.scene import spread_over
+from oddspike.models.spiking.synthetic import ODDITIES, Distortion, Footage, slight
+from oddspike.recording import WINDOW_US, Recording, make_events
+
+_MAX_ONSETS = 6_000_000
+_CLIP_WINDOWS = 4
+_EXACT_SHARE, _CROWDED_SHARE = 0.4, 0.3
+_SPREAD, _DRIFT_S = 0.04, 1.5
+
+
+class Examples:
+    """Draws short clips, and runs the network on them."""
+
+    def __init__(
+        self, normal: Sequence[Recording], encoding: Encoding, engine: Engine, pool: Pool, seed: int
+    ) -> None:
+        clips, duration_s = [], 0.0
+        for recording in spread_over(normal):
+            clips.append(Encoder(encoding).onsets(recording.events))
+            duration_s += recording.duration_us / 1e6
+            if sum(map(len, clips)) > _MAX_ONSETS:
+                break
+        self._footage = Footage(clips, encoding)
+        self._engine, self._pool, self._rng = engine, pool, np.random.default_rng(seed)
+        self._binned = Encoding(encoding.shape[2], encoding.shape[1], CELL, encoding.beat_us)
+        self._lead_windows = -(-encoding.memory_us // WINDOW_US)
+        # A short recording shows few of the places at which normal things may happen.
+        self._drift = min(_DRIFT_S / duration_s, 0.25)
+
+    def normal(self) -> Patches:
+        """Footage that is nearly as recorded, and sometimes two stretches laid over each other."""
+        n_layers = 1 + (self._rng.random() < _CROWDED_SHARE)
+        return self._patches([self._slight() for _ in range(n_layers)])
+
+    def odd(self, oddity: str) -> Patches:
+        return self._patches([self._slight().then(ODDITIES[oddity](self._rng))])
+
+    def _slight(self) -> Distortion:
+        exact = self._rng.random() < _EXACT_SHARE
+        return slight(self._rng, 0 if exact else _SPREAD, self._drift)
+
+    def _patches(self, layers: Iterable[Distortion]) -> Patches:
+        duration_us = (self._lead_windows + _CLIP_WINDOWS) * WINDOW_US
+        onsets = np.concatenate([self._footage.cut(self._rng, d, duration_us) for d in layers])
+        events = make_events(*onsets[np.argsort(onsets[:, 2])].T)
+        inputs = Encoder(self._binned)(events, self._lead_windows, _CLIP_WINDOWS)
+        return describe(self._pool(self._engine.run(inputs)))
+
+
+def joined(parts: Iterable[Patches]) -> Patches:
+    features, places = zip(*parts, strict=True)
+    return Patches(np.concatenate(features), np.concatenate(places, axis=1))
