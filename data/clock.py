@@ -16,7 +16,7 @@ _TABLE_STRAY_US = 60_000_000
 _MAX_LONE_END_US = 3_600_000_000
 _MAX_GAP_AT_WRAP_US = 60_000_000
 _MAX_LATE_AT_WRAP_US = 100_000
-_MAX_STRAY_SHARE = 0.01
+_MAX_STRAY_SHARE, _MAX_STRAY_RUN = 0.01, 10_000
 
 
 class UnorderedError(FormatError):
@@ -54,7 +54,7 @@ def steadied(blocks: Iterator[Columns], source: Source, tally: Counter[str]) -> 
 
 
 def _strays(t_us: np.ndarray, source: Source) -> np.ndarray:
-    """Which times lie far from two neighbours that agree with each other.
+    """Which times, alone or in a brief run, lie far from neighbours that agree with each other.
 
     The first or last time may really be alone, so it must be over an hour from the others.
     """
@@ -66,7 +66,11 @@ def _strays(t_us: np.ndarray, source: Source) -> np.ndarray:
     far &= np.abs(np.abs(step_us) - source.clock_period_us) > _MAX_LATE_AT_WRAP_US
     if not source.from_camera and far.sum() > max(2, _MAX_STRAY_SHARE * len(far)):
         return stray  # a table that was never in order
-    stray[1:-1] = far[:-1] & far[1:] & (np.abs(t_us[2:] - t_us[:-2]) <= limit_us)
+    jumps = np.flatnonzero(far)
+    for out, back in pairwise(jumps.tolist()):
+        brief = back - out <= (_MAX_STRAY_RUN if source.from_camera else 1)
+        if brief and abs(t_us[back + 1] - t_us[out]) <= limit_us and not stray[out]:
+            stray[out + 1 : back + 1] = True
     for end, inner in ((0, 1), (-1, -2)):
         stray[end] = far[end] and not far[inner] and abs(step_us[end]) > _MAX_LONE_END_US
     return stray

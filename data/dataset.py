@@ -1,6 +1,7 @@
 """A dataset folder as a tonic dataset."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,7 @@ class EventDataset(tonic.Dataset):
         recording, target = self.recording(index), self.targets[index]
         events, start_us = recording.events, recording.start_us + self._items[index][1]
         if self.slice_us is not None:
-            first, stop = np.searchsorted(events["t"], [start_us, start_us + self.slice_us])
+            first, stop = (bisect_left(events["t"], start_us + t_us) for t_us in (0, self.slice_us))
             events = events[first:stop]
         item = events.copy()  # tonic's transforms may change it in place
         item["t"] -= start_us

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from oddspike.data.formats.source import (
     Columns,
+    CutShortError,
     FormatError,
     Header,
     Source,
     records,
     text_header,
 )
+from oddspike.errors import notify
 
 CHIPS = {
     "dvs128": (128, 128),
@@ -26,6 +30,8 @@ CHIPS = {
     "davis640": (640, 480),
 }
 _DVS128_LAYOUT = ("dvs128", "tmpdiff128")
+_NOT_A_DAVIS_EVENT = 1 << 31 | 1 << 10
+_SAMPLE_BLOCKS = 16
 _RECORD = np.dtype((">u4", 2))
 
 
@@ -62,9 +68,24 @@ def open_source(path: Path) -> Source:
 
 
 def _chip_by_addresses(path: Path, offset: int) -> str | None:
-    """Early files name no chip. Only the DVS128's addresses fit in 16 bits."""
-    first = next(records(path, offset, _RECORD), np.empty(0, _RECORD))
-    return "dvs128" if first[:, 0].max(initial=0) < 1 << 16 else None
+    """Early files and simulators name no chip. Only a DVS128's addresses fit in 16 bits."""
+    parts = [np.zeros(1, np.uint32)]
+    with suppress(CutShortError):
+        for block in islice(records(path, offset, _RECORD), _SAMPLE_BLOCKS):
+            parts.append(block[:, 0].astype(np.uint32))
+    address = np.concatenate(parts)
+    if address.max() < 1 << 16:
+        return "dvs128"
+    bits = address[address & _NOT_A_DAVIS_EVENT == 0]
+    last_x, last_y = (bits >> 12 & 1023).max(), (bits >> 22).max()
+    for chip in ("davis240", "davis346", "davis640"):
+        if last_x < CHIPS[chip][0] and last_y < CHIPS[chip][1]:
+            notify(
+                f"{path} names no chip, and was read as a {chip.upper()}. If that is wrong, add a "
+                "header line such as '# AEChip: DAVIS346'."
+            )
+            return chip
+    return None
 
 
 def _dvs128(address: np.ndarray, t_us: np.ndarray) -> Columns:
@@ -74,7 +95,7 @@ def _dvs128(address: np.ndarray, t_us: np.ndarray) -> Columns:
 
 
 def _davis(address: np.ndarray, t_us: np.ndarray, width: int, height: int) -> Columns:
-    is_event = address & (1 << 31 | 1 << 10) == 0
+    is_event = address & _NOT_A_DAVIS_EVENT == 0
     bits = address[is_event].view(np.int32)
     x, y = width - 1 - (bits >> 12 & 1023), height - 1 - (bits >> 22)
     return {"x": x, "y": y, "t": t_us[is_event], "p": bits >> 11 & 1}

@@ -1,4 +1,4 @@
-"""Writers for every readable format that share no code with the readers: faery's, or the bit layout.
+"""Writers for every readable format, which share no code with the readers.
 
 Each takes a path, events, a width and a height. The benchmark of the readers uses them too.
 """

@@ -19,7 +19,7 @@ FORMS = {
     "Windows": CLEAN.encode("cp1252"),
     "byte-order mark": "\ufeff" + CLEAN,
     "title and blank rows": "sep=,\nHall 2, Monday\n\n" + CLEAN.replace("\n", "\n,,,\n\n"),
-    "other names and order": "Kind, End (ms), Start (ms), File Name, Note\ncafé, 1250, 500, A.NPZ, ok",
+    "other names": "Kind, End (ms), Start (ms), File Name, Note\ncafé, 1250, 500, A.NPZ, ok",
     "clock times": HEADER + "a,0:00.5,00:00:01.25,café",
     "a row of units": "file,start,end,kind\n,[ms],[ms],\na.npz,500,1250,café",
     "a path": HEADER + "C:\\data\\test\\a.npz,0.5 s,1250ms,café",

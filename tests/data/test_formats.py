@@ -54,6 +54,15 @@ def test_dvs128_special_words_are_not_events(tmp_path):
     assert read(path).events.tolist() == [(124, 125, 10, 1), (0, 0, 12, 0)]
 
 
+def test_an_unnamed_davis_is_the_smallest_that_fits(encoded, random_events, read_noting):
+    events = random_events(size=(346, 260))
+    path = encoded("aedat2", events, (346, 260))
+    path.write_bytes(path.read_bytes().replace(b"AEChip", b"Author"))
+    recording, notes = read_noting(path, None)
+    assert np.array_equal(recording.events, events)
+    assert "read as a DAVIS346" in notes
+
+
 def test_data_that_begins_like_a_header_line_is_data(encoded, random_events):
     events = random_events()
     events["y"][0] = 179 - (ord("#") << 2)

@@ -116,6 +116,15 @@ def test_a_reset_clock_carries_on_instead_of_interleaving(encoded, random_events
     assert "reset" in notes
 
 
+def test_a_damaged_time_word_costs_only_its_own_events(encoded, random_events, read_noting):
+    events = random_events()
+    events["t"][100:130] += 10**9
+    events["t"][140] += 10**9
+    recording, notes = read_noting(encoded("aedat2", events))
+    assert np.array_equal(recording.events, np.delete(events, [*range(100, 130), 140]))
+    assert "dropped 31 event" in notes
+
+
 def test_a_table_in_any_order_is_sorted_with_its_truth(tmp_path, random_events, read_noting):
     events = random_events(700_000, span_us=10**8)
     order = np.argsort(events["p"], kind="stable")

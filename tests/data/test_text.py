@@ -22,7 +22,7 @@ FORMS = {
     "title and blank rows": "Run 3, hall 2\n\n" + CLEAN.replace("\n", "\n\n,,,\n"),
     "comments": "# t x y p\n" + ROWS.replace(",", " ") + "# the end\n",
     "repeated header": CLEAN.replace("\n1.0", "\nt,x,y,p\n1.0"),
-    "names and units": "Y, X, Polarity, Time (ms)\n133,96,-1,3.811\n171,127,1,503.82\n160,4,-1,1003.836",
+    "other names": "Y,X,Polarity,Time (ms)\n133,96,-1,3.811\n171,127,1,503.82\n160,4,-1,1003.836",
     "pandas": ",x,y,p,ts\n0,96,133,False,3811\n1,127,171,True,503820\n2,4,160,False,1003836\n",
     "Prophesee's order": "96,133,0,3811\n127,171,1,503820\n4,160,0,1003836\n",
     "thousands points": "t;x;y;p\n3.811;96;133;0\n503.820;127;171;1\n1.003.836;4;160;0\n",
