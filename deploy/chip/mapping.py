@@ -44,7 +44,9 @@ class Placement:
 
     @property
     def limited_by(self) -> str:
-        return max(self.load, key=self.load.__getitem__)
+        # Kinds do not grow with a layer's size, so they limit it only once they have run out.
+        load = {k: share for k, share in self.load.items() if k != "neuron_kinds" or share >= 1}
+        return max(load, key=load.__getitem__)
 
     def core_of_neuron(self) -> np.ndarray:
         """In the order of ``Spikes``."""

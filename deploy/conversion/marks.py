@@ -15,6 +15,9 @@ from oddspike.deploy.conversion.folding import Signal, Unconvertible
 from oddspike.deploy.conversion.quantise import FloatLayer
 from oddspike.network import Conv, Shape
 
+DERIVED = ""
+"""In ``Mark.spikes_of``: pooled or delayed spikes, whose layer only their recipe knows."""
+
 
 @dataclass
 class Scope:

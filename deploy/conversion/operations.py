@@ -19,6 +19,7 @@ from oddspike.deploy.conversion.folding import (
     window,
 )
 from oddspike.deploy.conversion.marks import (
+    DERIVED,
     Mark,
     Scope,
     as_array,
@@ -68,9 +69,15 @@ def _marked(result: Tensor, marks: list[Mark], name: str, args: Any, kwargs: Any
     return mark
 
 
-def _then(x: Tensor, change: Callable[[Signal], Signal]) -> Mark:
-    mark = mark_of(x)
-    return Mark(lambda scope: change(follow(mark, scope)), over_time=bool(mark and mark.over_time))
+def _then(x: Tensor, change: Callable[[Signal], Signal], as_image: bool = False) -> Mark:
+    """Signals keep their shape through a reshape, until something needs them ``as_image``."""
+    mark, sizes = mark_of(x), x.shape[1:]
+
+    def recipe(scope: Scope) -> Signal:
+        signal = follow(mark, scope)
+        return change(signal.reshaped(as_shape(sizes)) if as_image else signal)
+
+    return Mark(recipe, over_time=bool(mark and mark.over_time))
 
 
 def _column(values: Any, otherwise: float = 0.0) -> np.ndarray:
@@ -93,7 +100,7 @@ def _conv2d(
         conv = Conv("", as_array(weight), pair(stride), padding, pair(dilation), groups)
         return signal.convolved(conv).affine(1.0, _column(bias))
 
-    return _then(input, change)
+    return _then(input, change, as_image=True)
 
 
 def _linear(result: Tensor, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Mark:
@@ -115,7 +122,7 @@ def _batch_norm(
         raise Unconvertible("its BatchNorm depends on the batch. Use track_running_stats=True")
     scale = _column(weight, 1.0) / np.sqrt(_column(running_var) + eps)
     shift = _column(bias) - scale * _column(running_mean)
-    return _then(input, lambda signal: signal.affine(scale, shift))
+    return _then(input, lambda signal: signal.affine(scale, shift), input.ndim == 4)
 
 
 def _pooling(
@@ -140,7 +147,7 @@ def _avg_pool2d(
     if any(pool.padding) and not count_include_pad:
         raise Unconvertible("its pooling weighs the border apart. Set count_include_pad")
     divisor = divisor_override or pool.weight[0].size
-    return _then(input, lambda signal: signal.convolved(pool).affine(1 / divisor))
+    return _then(input, lambda signal: signal.convolved(pool).affine(1 / divisor), as_image=True)
 
 
 def _adaptive_avg_pool2d(result: Tensor, input: Tensor, output_size: Any) -> Mark:
@@ -162,11 +169,12 @@ def _max_pool2d(
 ) -> Mark:
     pool = _pooling(result, input, kernel_size, stride, padding, ceil_mode)
     pool, mark = replace(pool, dilation=pair(dilation)), mark_of(input)
+    image = _then(input, lambda signal: signal, as_image=True)
     if mark is None or not mark.spikes_of:
-        return replace(_then(input, lambda signal: signal), max_pool=pool)
+        return replace(image, max_pool=pool)
 
     def recipe(scope: Scope) -> Signal:
-        signal = follow(mark, scope)
+        signal = follow(image, scope)
         spikes = signal.plain_spikes()
         if spikes is None or spikes.source not in scope.binary:
             raise Unconvertible("the chip takes the maximum of binary spikes only. Use AvgPool2d")
@@ -176,7 +184,7 @@ def _max_pool2d(
         scope.binary.add(name)
         return Signal.of_spikes(name, drive.shape).delayed(spikes.delay)
 
-    return Mark(recipe, mark.spikes_of, over_time=mark.over_time)
+    return Mark(recipe, frozenset({DERIVED}))
 
 
 def _same(result: Tensor, input: Tensor, *_: Any, **__: Any) -> Mark:
@@ -200,8 +208,7 @@ def _reshape(result: Tensor, input: Tensor, *_: Any, **__: Any) -> Mark:
         raise Unconvertible(
             "a reshape mixes the batch or the steps with the neurons. Keep them apart"
         )
-    shape = as_shape(result.shape[n_leading:])
-    return _then(input, lambda signal: signal.reshaped(shape))
+    return _then(input, lambda signal: signal)
 
 
 def _getitem(result: Tensor, input: Tensor, key: Any) -> Mark:
@@ -219,7 +226,7 @@ def _getitem(result: Tensor, input: Tensor, key: Any) -> Mark:
 def _cat(result: Tensor, tensors: Any, dim: int = 0, **_: Any) -> Mark:
     if dim % result.ndim != 1:
         raise Unconvertible("it concatenates along an axis other than the channels")
-    marks = list(map(mark_of, tensors))
+    marks = [_then(x, lambda signal: signal, as_image=True) for x in tensors]
     return Mark(lambda scope: concatenate([follow(mark, scope) for mark in marks]))
 
 

@@ -75,17 +75,19 @@ def any_spike_layer(name: str, drive: Signal) -> FloatLayer:
 
 def quantise(layers: Sequence[FloatLayer]) -> tuple[Layer, ...]:
     """Give each layer the largest scale at which nothing overflows, and round."""
-    result = []
+    result, ticker = [], TICKER
+    while any(layer.name == ticker for layer in layers):
+        ticker += "_"
     for layer in layers:
         with naming(layer.name):
-            result.append(_quantised(layer))
-    if any(p.source == TICKER for layer in result for p in layer.projections):
+            result.append(_quantised(layer, ticker))
+    if any(p.source == ticker for layer in result for p in layer.projections):
         constants = rules.NO_CURRENT, rules.DECAY_UNIT, 0, 1
-        result.insert(0, Layer(TICKER, (1, 1, 1), (), *(np.array([c]) for c in constants)))
+        result.insert(0, Layer(ticker, (1, 1, 1), (), *(np.array([c]) for c in constants)))
     return tuple(result)
 
 
-def _quantised(layer: FloatLayer) -> Layer:
+def _quantised(layer: FloatLayer, ticker: str) -> Layer:
     shape = layer.drive.shape
     constant = np.broadcast_to(layer.drive.constant, shape)
     paths = [path for _, path in layer.drive.paths]
@@ -93,7 +95,7 @@ def _quantised(layer: FloatLayer) -> Layer:
     if not layer.alpha.any() and np.allclose(constant, constant[:, :1, :1], atol=0):
         bias += constant[:, 0, 0]
     elif constant.any():
-        paths.append(Dense(TICKER, constant.reshape(-1, 1)))
+        paths.append(Dense(ticker, constant.reshape(-1, 1)))
     numbers: tuple[Any, ...] = (
         layer.alpha,
         layer.beta,
@@ -109,7 +111,7 @@ def _quantised(layer: FloatLayer) -> Layer:
     scale = _scale(layer, paths, bias)
     projections = [replace(path, weight=_even(path.weight * scale)) for path in paths]
     for path, rounded in zip(paths, projections, strict=True):
-        if path.source != TICKER and path.weight.any() and not rounded.weight.any():
+        if path.source != ticker and path.weight.any() and not rounded.weight.any():
             raise Unconvertible(
                 f"beside its threshold, bias and other weights, every weight from {path.source!r} "
                 "rounds to zero. Bring them nearer in size"

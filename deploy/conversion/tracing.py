@@ -127,7 +127,8 @@ def _call_delay(steps: int, past: deque[Tensor], x: Tensor) -> Tensor:
     mark = mark_of(x)
     past.append(x.clone())
     delayed = past.popleft() if len(past) > steps else torch.zeros_like(x)
-    return set_mark(delayed, Mark(lambda scope: follow(mark, scope).delayed(steps)))
+    spikes_of = frozenset({marks.DERIVED} if mark and mark.spikes_of else ())
+    return set_mark(delayed, Mark(lambda scope: follow(mark, scope).delayed(steps), spikes_of))
 
 
 def _call_neuron(
@@ -194,6 +195,8 @@ def _assemble(
 def _add_layer(name: str, neuron: Any, record: _Record, scope: Scope) -> str | None:
     pool = record.drive and record.drive.max_pool
     drive = follow(record.drive and replace(record.drive, max_pool=None), scope)
+    if not pool:
+        drive = drive.reshaped(marks.as_shape(record.spikes[0].shape[1:]))
     if record.feedback:
         if pool:
             raise Unconvertible("max pooling must come after recurrent neurons, not before them")
@@ -215,12 +218,16 @@ def _add_layer(name: str, neuron: Any, record: _Record, scope: Scope) -> str | N
 def _outputs(result: Any, scope: Scope) -> tuple[str, ...]:
     names: dict[str, None] = {}
     for mark in filter(None, map(mark_of, marks.tensors_in(result))):
-        if not (mark.spikes_of or mark.voltage_of):
+        layers = mark.spikes_of
+        if marks.DERIVED in layers:
+            spikes = follow(mark, scope).plain_spikes()
+            layers = frozenset({spikes.source} if spikes and not spikes.delay else ())
+        if not (layers or mark.voltage_of):
             raise Unconvertible(
                 "it is computed from spikes, but only spikes leave the chip. End with a layer of "
                 "neurons, or return the spikes and do the rest on the host"
             )
-        names |= {name: None for name in scope.layers if name in mark.spikes_of}
+        names |= {name: None for name in scope.layers if name in layers}
     if not names:
         raise Unconvertible("it holds no spikes, and only spikes leave the chip. Return them")
     return tuple(names)

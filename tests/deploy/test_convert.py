@@ -118,6 +118,11 @@ EXACT = {
     "norm, then padding": lambda: [normalised(2), nn.Conv2d(2, 5, 3, padding=1), leaky()],
     "uneven pool, then padding": lambda: [nn.AvgPool2d(2), nn.Conv2d(2, 9, 3, padding=1), leaky()],
     "two convolutions": lambda: [nn.Conv2d(2, 3, 3, 2, 1), nn.Conv2d(3, 9, 2), leaky(0.9)],
+    "pooled output": lambda: [nn.Conv2d(2, 5, 3), leaky(), nn.MaxPool2d(2), nn.MaxPool2d(2, 1)],
+    "unflattened": lambda: [
+        *(nn.Flatten(), nn.Linear(198, 32), nn.Unflatten(1, (2, 4, 4))),
+        *(nn.Conv2d(2, 9, 2), nn.Flatten(), leaky()),
+    ],
     "max of spikes": lambda: [
         *(nn.Conv2d(2, 5, 3), leaky(), nn.MaxPool2d(2), nn.Dropout(), nn.Flatten()),
         *(nn.Linear(60, 20), leaky(output=True)),
@@ -129,8 +134,14 @@ EXACT = {
 def test_what_the_chip_can_do_differs_only_by_rounding(case):
     module, sample = nn.Sequential(*EXACT[case]()), spikes_in(2, 9, 11)
     assert agreement(module, convert(module, sample), sample) < 0.1
-    if "norm" not in case:
+    if "norm" not in case and case != "unflattened":  # products of weights leave the grid
         assert agreement(module, convert(on_grid(module), sample), sample) < 0.01
+
+
+def test_a_large_image_flattens_without_a_matrix_of_its_own():
+    module = nn.Sequential(nn.Flatten(), nn.Linear(20_000, 9), leaky(threshold=0.1))
+    sample = spikes_in(2, 100, 100, steps=12)
+    assert agreement(module, convert(module, sample), sample) < 0.1
 
 
 def test_branches_delays_and_counts_as_input():

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 from snntorch.export_nir import export_to_nir
 from torch import nn
 
-from oddspike.deploy import FastEngine, compile_module, from_nir, to_nir, to_onnx
+from oddspike.deploy import FastEngine, compile_module, convert, from_nir, to_nir, to_onnx
 from oddspike.deploy.dense_twin import dense_twin
 from oddspike.deploy.onnx_engine import open_session
 from oddspike.errors import OddspikeError
@@ -54,6 +54,19 @@ def test_snntorchs_own_nir_export_imports_and_ours_passes_nirs_checks(tmp_path):
     assert np.abs(found.to_dense().sum(0).ravel() - expected).sum() < 0.05 * expected.sum()
     nir.write(tmp_path / "ours.nir", to_nir(network, 100))
     assert nir.read(tmp_path / "ours.nir").check_types()
+
+
+def test_a_converted_network_round_trips_with_its_resets_and_biases(tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(8, 20), snn.Leaky(0.9, 0.5, init_hidden=True))
+    sample = (torch.rand(50, 1, 8) < 0.4).float()
+    network, inputs = (
+        convert(module, sample),
+        Spikes.from_dense(sample[:, 0, :, None, None].numpy()),
+    )
+    nir.write(tmp_path / "a.nir", to_nir(network, 1000))
+    ours, read = (FastEngine(n).run(inputs)["1"] for n in (network, from_nir(tmp_path / "a.nir")))
+    assert len(ours.index) and np.array_equal(ours.to_dense(), read.to_dense())
 
 
 def lif(n, **changes):
