@@ -38,8 +38,8 @@ class Frontend:
 
 
 class FrontendSettings(Settings):
-    max_side_px: int = Field(192, ge=16)
-    noise_us: int = Field(30_000, gt=0)
+    max_side_px: int = Field(default=192, ge=16)
+    noise_us: int = Field(default=30_000, gt=0)
 
     def frontend(self, sensor_size: Sequence[int]) -> Frontend:
         return Frontend(sensor_size[0], sensor_size[1], self.max_side_px, self.noise_us)

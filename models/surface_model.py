@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from oddspike.engine import ArrayFunction, Backend
@@ -23,6 +22,7 @@ from oddspike.models.surfaces import (
     collect_clips,
     padded,
     places,
+    sliding_clips,
 )
 from oddspike.models.training import seeded
 from oddspike.ops import LayerOps, OpCounts
@@ -147,7 +147,7 @@ class SurfaceScorer(Scorer):
         """For a few windows at a time: the network's frames, cells of error and estimates."""
         surfaces = np.concatenate([self._past, self._encoder(events, first_window, n_windows)])
         self._past = surfaces[n_windows:]
-        clips = np.moveaxis(sliding_window_view(surfaces, self._network.n_windows, 0), 4, 1)
+        clips = sliding_clips(surfaces, self._network.n_windows)
         at_once = 1 if self._compiled else self._network.windows_at_once
         for first in range(0, n_windows, at_once):
             frames = as_frames(clips[first : first + at_once])

@@ -24,11 +24,11 @@ _N_HELD_OUT_BATCHES = 8
 class SurfaceSettings(FrontendSettings):
     """Shared by EvAn and the dense baselines, whose docs explain each."""
 
-    steps: int = Field(2000, gt=0)
-    batch: int = Field(16, gt=0, le=1024)
-    crop_px: int = Field(48, gt=0, multiple_of=STRIDE_PX)
-    learning_rate: float = Field(2e-3, gt=0)
-    history: int = Field(4, ge=1, le=32)
+    steps: int = Field(default=2000, gt=0)
+    batch: int = Field(default=16, gt=0, le=1024)
+    crop_px: int = Field(default=48, gt=0, multiple_of=STRIDE_PX)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    history: int = Field(default=4, ge=1, le=32)
     polarities: Literal[1, 2] = 2
     scoring: Literal["local", "frame"] = "local"
 

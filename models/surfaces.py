@@ -49,6 +49,11 @@ class SurfaceEncoder:
         return self._filter.ops(), surface
 
 
+def sliding_clips(surfaces: np.ndarray, n_windows: int) -> np.ndarray:
+    """A view of every run of ``n_windows`` consecutive surfaces."""
+    return np.moveaxis(np.lib.stride_tricks.sliding_window_view(surfaces, n_windows, 0), 4, 1)
+
+
 def as_frames(clips: np.ndarray) -> Tensor:
     """Bytes (batch, time, height, width, polarity) as channels from 0 to 1, the oldest first."""
     pixels = clips.view(f"u{clips.shape[4]}")[..., 0]  # moves both polarities at once

@@ -32,19 +32,20 @@ def measure(sites: Sites) -> list[Level]:
     return levels
 
 
-def table5_flops(levels: Sequence[Level], channels: int = 1) -> dict[str, float]:
+def table5_flops(
+    levels: Sequence[Level], in_channels: int = 1, out_channels: int = 1
+) -> dict[str, float]:
     """The FLOPs of every convolution, ReLU and pooling, by name. Pass ``dense()`` for the twin."""
     flops = {}
-    for i, (level, outer, inner) in enumerate(
-        zip(levels, (channels, *WIDTHS), WIDTHS, strict=False)
-    ):
-        flops[f"down.{i}"] = inner * (2 * level.pairs * outer - level.sites)
+    for i, (level, inner) in enumerate(zip(levels, WIDTHS, strict=True)):
+        n_in, n_out = (WIDTHS[i - 1],) * 2 if i else (in_channels, out_channels)
+        flops[f"down.{i}"] = inner * (2 * level.pairs * n_in - level.sites)
         flops[f"down.{i}.relu"] = inner * level.sites
         if i + 1 < len(WIDTHS):
             flops[f"down.{i}.pool"] = inner * level.sites  # each site lies in one block
-        flops[f"up.{i}"] = outer * (2 * level.pairs * inner - level.sites)
+        flops[f"up.{i}"] = n_out * (2 * level.pairs * inner - level.sites)
         if i > 0:
-            flops[f"up.{i}.relu"] = outer * level.sites
+            flops[f"up.{i}.relu"] = n_out * level.sites
     return flops
 
 

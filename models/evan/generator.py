@@ -59,7 +59,8 @@ def _masked(images: Tensor, mask: Tensor | None) -> Tensor:
     return images if mask is None else images * mask
 
 
-def _dense_layer(sparse: SparseConv) -> nn.Conv2d:
+def _dense_layer(sparse: nn.Module) -> nn.Conv2d:
+    assert isinstance(sparse, SparseConv)
     layer = nn.Conv2d(sparse.in_channels, sparse.out_channels, 3, padding=1, device="meta")
     layer.weight = nn.Parameter(sparse.kernel().detach().clone(memory_format=torch.channels_last))
     layer.bias = nn.Parameter(sparse.bias.detach().clone())

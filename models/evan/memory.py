@@ -67,6 +67,29 @@ class MemorySurface(nn.Module):
         return bins[bins.sum(1) > 0]
 
 
+class PlainSurface(nn.Module):
+    """The time of a pixel's last event, from 0 at the start of the bins to 1 at their end."""
+
+    def __init__(self, n_bins: int) -> None:
+        super().__init__()
+        self.n_bins = n_bins
+
+    def forward(self, bins: Tensor) -> Tensor:
+        times = (torch.arange(self.n_bins).to(bins) + bins) * (bins > 0)
+        return times.amax(-1) / self.n_bins
+
+
+class ExponentialSurface(PlainSurface):
+    """exp(−age) of a pixel's last event, with the age in bins."""
+
+    def forward(self, bins: Tensor) -> Tensor:
+        last = super().forward(bins)
+        return ((last - 1) * self.n_bins).exp() * (last > 0)
+
+
+SURFACES = {"learned": MemorySurface, "plain": PlainSurface, "exponential": ExponentialSurface}
+
+
 def as_bins(frames: Tensor, n_bins: int) -> Tensor:
     """Frames as batch, height, width, polarity, bin."""
     return frames.permute(0, 2, 3, 1).unflatten(3, (n_bins, -1)).transpose(3, 4)

@@ -14,7 +14,7 @@ from oddspike.model import FitOptions
 from oddspike.models.adversary import PatchGan
 from oddspike.models.evan.flops import generator_ops, measure
 from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
-from oddspike.models.evan.memory import HIDDEN, MemorySurface, as_bins
+from oddspike.models.evan.memory import HIDDEN, SURFACES, MemorySurface, as_bins
 from oddspike.models.evan.sparse import Sites
 from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
 from oddspike.models.surfaces import Clips
@@ -28,12 +28,12 @@ class EvanSettings(SurfaceSettings):
     """docs/evan.md explains each."""
 
     surface: Literal["learned", "plain", "exponential"] = "learned"
-    sparsity: float = Field(0.001, ge=0)
-    dilation_px: int = Field(0, ge=0, le=16)
+    sparsity: float = Field(default=0.001, ge=0)
+    dilation_px: int = Field(default=0, ge=0, le=16)
     dense: bool = False
     position: bool = False
     optimiser: Literal["sgd", "adam"] = "sgd"
-    adversarial_weight: float = Field(0.002, ge=0)
+    adversarial_weight: float = Field(default=0.002, ge=0)
 
 
 class EvanNetwork(SurfaceNetwork):
@@ -46,8 +46,9 @@ class EvanNetwork(SurfaceNetwork):
         super().__init__(settings)
         self.windows_at_once = 4 if settings.dense else 32
         polarities = settings.polarities
-        self.memory = MemorySurface(settings.history)
-        generator = SparseGenerator(polarities + 2 * settings.position, polarities)
+        self.memory = SURFACES[settings.surface](settings.history)
+        self.channels = polarities + 2 * settings.position, polarities
+        generator = SparseGenerator(*self.channels)
         nn.init.constant_(generator.get_parameter("up.0.bias"), -3.0)
         self.generator = DenseGenerator(generator) if settings.dense else generator
         self.discriminator = PatchGan(2 * polarities)
@@ -55,28 +56,22 @@ class EvanNetwork(SurfaceNetwork):
     def logits(self, frames: Tensor, place: Tensor) -> Tensor:
         return self._generate(*self.condition(frames), place)
 
+    @torch.no_grad()
     def condition(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The memory surface, and the support: where the generator may predict an event."""
         settings = self.settings
         past = frames[:, : -settings.polarities]
         if self.masked:
-            memory = self._remember(as_bins(past, settings.history)).permute(0, 3, 1, 2)
+            memory = self.memory(as_bins(past, settings.history)).permute(0, 3, 1, 2)
         else:
             heard = Sites(_active(past))
             bins = heard.gather(frames).unflatten(1, (self.n_windows, -1))[:, :-1].transpose(1, 2)
-            memory = heard.scatter(self._remember(bins.contiguous()))
+            memory = heard.scatter(self.memory(bins.contiguous()))
         support = _active(memory)
         if settings.dilation_px and not settings.dense:
             latest = _active(past[:, -settings.polarities :])
             support = support | _dilated(latest, settings.dilation_px)
         return memory, support
-
-    def _remember(self, bins: Tensor) -> Tensor:
-        n = self.settings.history
-        if self.settings.surface == "learned":
-            return self.memory(bins).detach()
-        last = ((torch.arange(n).to(bins) + bins) * (bins > 0)).amax(-1)
-        return last / n if self.settings.surface == "plain" else (last - n).exp() * (last > 0)
 
     def _generate(self, memory: Tensor, support: Tensor, place: Tensor) -> Tensor:
         images = torch.cat([memory, place], 1) if self.settings.position else memory
@@ -89,7 +84,7 @@ class EvanNetwork(SurfaceNetwork):
         return self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask)
 
     def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
-        if self.settings.surface == "learned":
+        if isinstance(self.memory, MemorySurface):
             self.memory.learn(clips, held_out, self.settings.sparsity, options)
         super().learn(clips, held_out, options)
 
@@ -141,8 +136,7 @@ class EvanNetwork(SurfaceNetwork):
         per_pixel = past.shape[1] + settings.polarities + 4 * settings.dilation_px
         support = LayerOps("support", on_host=True, accumulates=n_pixels * per_pixel)
         levels = measure(Sites(self.condition(frames)[1]))
-        in_channels = settings.polarities + 2 * settings.position
-        return memory, support, *generator_ops(levels, in_channels, settings.polarities)
+        return memory, support, *generator_ops(levels, *self.channels)
 
 
 def _active(images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 TAPS = 9
-_ROW_GROUPS, _MANY_ROWS = 16, 160
+_ROW_GROUPS = 16  # torch picks its fast 1×1 kernel only for a batch this large
 
 
 class Sites:
@@ -124,16 +124,18 @@ class _Collect(torch.autograd.Function):
 
 
 def _product(features: Tensor, weight: Tensor) -> Tensor:
-    """``features @ weight.T``.
+    """``features @ weight.T``. The kernel first rearranges one of them: let it be the smaller."""
+    few_rows = 4 * len(features) <= len(weight) and len(weight) % _ROW_GROUPS == 0
+    if few_rows and not torch.is_grad_enabled():
+        return _convolved(weight, features).T.contiguous()
+    return _convolved(features, weight)
 
-    The CPU kernel of a 1×1 convolution is about twice as fast as that of a matrix product, but
-    first rearranges the weights, which pays only with many rows or in training.
-    """
-    if len(features) < _MANY_ROWS and not torch.is_grad_enabled():
-        return F.linear(features, weight)
-    images = features.view(_ROW_GROUPS, -1, 1, features.shape[1]).permute(0, 3, 1, 2)
-    kernel = weight.view(len(weight), 1, 1, -1).permute(0, 3, 1, 2)
-    return F.conv2d(images, kernel).permute(0, 2, 3, 1).reshape(len(features), -1)
+
+def _convolved(rows: Tensor, kernels: Tensor) -> Tensor:
+    """``rows @ kernels.T`` as a 1×1 convolution, which on a CPU is about twice as fast."""
+    images = rows.view(_ROW_GROUPS, -1, 1, rows.shape[1]).permute(0, 3, 1, 2)
+    weight = kernels.view(len(kernels), 1, 1, -1).permute(0, 3, 1, 2)
+    return F.conv2d(images, weight).permute(0, 2, 3, 1).reshape(len(rows), -1)
 
 
 class SparseConv(nn.Module):

@@ -58,7 +58,7 @@ class Describer:
         self._n_onsets += len(onsets)
         starts_us = (first_window + np.arange(n_windows)) * WINDOW_US
         windows = np.split(onsets, np.searchsorted(onsets["t"], starts_us[1:]))
-        for start_us, window in zip(starts_us, windows, strict=True):
+        for start_us, window in zip(starts_us.tolist(), windows, strict=True):
             for i, (scale, memory) in enumerate(zip(_SCALES, self._memories, strict=True)):
                 _accumulate(window, start_us, scale, memory, self._sums, i * _PER_SCALE)
             descriptors, cells = _patches(window, self._sums)

@@ -25,9 +25,9 @@ _PARTS = {"look": Bank, "motion": Bank, "atlas": Atlas}
 
 
 class HatsSettings(FrontendSettings):
-    dimensions: int = Field(48, gt=0)
-    centres: int = Field(512, gt=0)
-    place_weight: float = Field(1.5, ge=0)
+    dimensions: int = Field(default=48, gt=0)
+    centres: int = Field(default=512, gt=0)
+    place_weight: float = Field(default=1.5, ge=0)
 
 
 @dataclass(frozen=True, eq=False)
