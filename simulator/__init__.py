@@ -1,7 +1,6 @@
 """Labelled event streams from simulated 3D scenes."""
 
-from importlib import import_module
-from typing import Any
+from oddspike.lazy import lazy_exports
 
 _HOMES = {
     "BENCHMARK": "loading",
@@ -18,9 +17,4 @@ _HOMES = {
     "template": "loading",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -42,6 +42,14 @@ class Clip:
             raise OddspikeError(f"a clip lasts from 1 µs to a day, not {self.duration_s} s.")
 
 
+def _n_free(scenario: Scenario) -> int:
+    """Counted behaviours with no staged anomaly would otherwise give a test with no anomaly."""
+    if scenario.dataset.free_clips is not None:
+        return scenario.dataset.free_clips
+    counts = any(group.counts_any for group in scenario.objects.values())
+    return scenario.dataset.clips_per_kind if counts and not scenario.anomalies else 0
+
+
 def plan(scenario: Scenario, val: bool = False) -> list[Clip]:
     """Every clip of the scenario's dataset."""
     dataset = scenario.dataset
@@ -51,7 +59,7 @@ def plan(scenario: Scenario, val: bool = False) -> list[Clip]:
         Clip(NORMAL, index, "train", min(each_us, train_us - start_us) / 1e6)
         for index, start_us in enumerate(range(0, train_us, each_us))
     ]
-    counts = {NORMAL: dataset.normal_clips, FREE: dataset.free_clips}
+    counts = {NORMAL: dataset.normal_clips, FREE: _n_free(scenario)}
     counts |= dict.fromkeys(scenario.anomalies, dataset.clips_per_kind)
     for split in ("val", "test") if val else ("test",):
         clips += [Clip(kind, index, split) for kind, n in counts.items() for index in range(n)]

@@ -91,6 +91,10 @@ class Objects(Group):
     surface_noise: CountedScalar = CountedScalar()
     classes: dict[str, ObjectClass] = Field(default_factory=dict)
 
+    @property
+    def counts_any(self) -> bool:
+        return any(getattr(self, name).counted not in (False, (False,) * 3) for name in BEHAVIOURS)
+
 
 class Traffic(Group):
     """Agents that move along x on the ground."""

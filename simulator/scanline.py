@@ -135,7 +135,7 @@ def _mark(screen: np.ndarray, n: int, per_pixel: int, cells: np.ndarray) -> tupl
     left = top = 1e9
     right = bottom = -1e9
     for v in range(n):
-        if screen[2, v] > 0:
+        if 0 < screen[2, v] <= _NEAR_LEVELS:
             left, right = min(left, screen[0, v]), max(right, screen[0, v])
             top, bottom = min(top, screen[1, v]), max(bottom, screen[1, v])
     n_rows, n_cols = cells.shape
@@ -237,7 +237,7 @@ def resolve(
                 n += value != image[pixel]
                 image[pixel], owner, close = value, 0, 0.0
                 if hits:
-                    part = _U((best >> _SHADE_BITS) & (2**_PART_BITS - 1))
+                    part = _U(min((best >> _SHADE_BITS) & (2**_PART_BITS - 1), len(owners) - 1))
                     owner, close = owners[part], ((best >> _NEAR_SHIFT) - _GUARD) * near_unit
                     area[part] += 1
                 ids[pixel], nearness[pixel] = owner, close

@@ -147,7 +147,7 @@ class Dataset(Table):
     train_clip_s: Annotated[float, Field(ge=1e-6, le=MAX_CLIP_S)] | None = None
     clips_per_kind: int = Field(default=12, ge=0, le=MAX_CLIPS)
     normal_clips: int = Field(default=24, ge=0, le=MAX_CLIPS)
-    free_clips: int = Field(default=0, ge=0, le=MAX_CLIPS)
+    free_clips: Annotated[int, Field(ge=0, le=MAX_CLIPS)] | None = None
 
 
 class Extras(Table):

@@ -9,7 +9,7 @@ from oddspike.simulator.scenario import Scenario
 
 VIEW_HEIGHT = 128.0
 _NEAR_SHARE = 0.05
-_MIN_LIFE_FRAMES = 10  # bounds the work for agents that are very fast, or never in view
+_MIN_LIFE_FRAMES, _UNSEEN_LIFE_S = 10, 0.25  # bound the work for very fast or unseen agents
 _TRAVEL = 100 * np.sinh(np.linspace(-9, 9, 1801))
 """Distances along a path at which to look for an agent: a unit apart near its anchor."""
 
@@ -65,7 +65,7 @@ class Stage:
         in_view = beyond.max(axis=0) < radius + self.camera.stereo_baseline
         seen = np.flatnonzero(in_view & (local[2] > self.near - radius) & (local[2] < self.far))
         if not len(seen):
-            return 0.0, self._min_life_s
+            return 0.0, max(self._min_life_s, _UNSEEN_LIFE_S)
         padded = np.concatenate([[-np.inf], t_s, [np.inf]])
         birth_s, death_s = padded[[seen[0], seen[-1] + 2]].tolist()
         return birth_s, max(death_s, birth_s + self._min_life_s)

@@ -49,6 +49,12 @@ def test_the_benchmark_has_its_stated_amounts():
     assert len({clip.name for clip in clips}) == len(clips) == 30 + 2 * 108
 
 
+def test_counting_a_behaviour_is_enough_to_get_freely_drawn_clips(lone):
+    assert {clip.kind for clip in plan(lone())} == {"normal"}
+    counting = lone(scale={"sd": 0.1, "counted": [False, True, False]})
+    assert sum(clip.kind == "free" for clip in plan(counting)) == 12
+
+
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_seed_fixes_every_event_and_splits_differ(name):
     small = {"camera.width": 64, "camera.height": 48, "dataset.clip_s": 0.03}
