@@ -7,7 +7,7 @@ import numpy as np
 
 from oddspike.deploy import rules
 from oddspike.deploy.counting import layer_ops, new_tally
-from oddspike.deploy.fast.kernel import State, advance
+from oddspike.deploy.fast.kernel import QUEUED_TAPS, State, advance
 from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.fast.plan import Plan, aligned_zeros, make_plan
 from oddspike.deploy.trains import no_spikes
@@ -100,5 +100,7 @@ def _at_rest(network: Network, plan: Plan) -> State:
         history_values=np.empty(plan.sources[1]["history_at"] * network.graded_input, np.int32),
         history_counts=np.zeros(end["counts_at"], np.int64),
         tally=new_tally(network),
-        scratch=np.empty((3, plan.layers["blocks_per_row"].max() + 2 * LANES), np.int32),
+        scratch=np.empty(
+            (3, max(plan.layers["blocks_per_row"].max(), QUEUED_TAPS) + 2 * LANES), np.int32
+        ),
     )

@@ -22,6 +22,8 @@ _BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
 _SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int8).ravel()
 """For each byte, the positions of its set bits, first in a row of 16."""
 _BIT_COUNTS = _BITS.sum(axis=1).astype(np.uint8)
+_RAMP = np.arange(LANES, dtype=np.int32)
+QUEUED_TAPS = 1024
 
 
 class State(NamedTuple):
@@ -36,7 +38,7 @@ class State(NamedTuple):
     history_counts: np.ndarray
     tally: np.ndarray
     scratch: np.ndarray
-    """Three rows, each as long as the longest row of blocks."""
+    """Three rows, each long enough for the queue of taps and for any row of blocks."""
 
 
 @kernel
@@ -87,15 +89,19 @@ def _slot(source: Any, step: int) -> tuple[int, int]:
 
 @kernel
 def _deliver(plan: Plan, state: State, projection: Any, step: int) -> int:
-    """Add the weights of the spikes that arrive now, and give the number of synapses used."""
+    """Add the weights of the spikes that arrive now, and give the number of synapses used.
+
+    Spikes have few taps, in numbers that no branch predictor can guess. So their taps are first
+    queued, 16 at a time, and then added in one long loop.
+    """
     source = plan.sources[projection.source]
     start, count_at = _slot(source, step + source.depth - projection.delay)
     channels, width = source.channels, source.width
     per_channel, per_width = 1.0 / channels, 1.0 / width
     rows_at, cols_at = projection.rows_at, projection.cols_at
     graded = projection.tally_column == MULTIPLY_ACCUMULATES
-    sums, awake, blocks, weights = state.sums, state.awake, plan.tap_blocks, plan.tap_weights
-    n_synapses = 0
+    blocks, taps, values = state.scratch[0], state.scratch[1], state.scratch[2]
+    n_synapses = n_queued = 0
     for i in range(start, start + state.history_counts[count_at]):
         neuron = state.history[_at(i)]
         site = _divide(neuron, per_channel)
@@ -104,14 +110,40 @@ def _deliver(plan: Plan, state: State, projection: Any, step: int) -> int:
         row, col = plan.lines[_at(rows_at + y)], plan.lines[_at(cols_at + site - y * width)]
         n_synapses += plan.fan_outs[_at(row.fan_out + col.fan_out + channel)]
         origin, tap_list = row.block + col.block, row.tap_list + col.tap_list + channel
-        for tap in range(plan.tap_starts[_at(tap_list)], plan.tap_starts[_at(tap_list + 1)]):
-            block = origin + blocks[_at(tap)]
-            weight = load(weights, tap * LANES)
+        tap, end = plan.tap_starts[_at(tap_list)], plan.tap_starts[_at(tap_list + 1)]
+        while True:
+            store(blocks, n_queued, load(plan.tap_blocks, tap) + origin)
+            store(taps, n_queued, load(_RAMP, 0) + tap)
             if graded:
-                weight = weight * state.history_values[_at(i)]
-            store(sums, block * LANES, load(sums, block * LANES) + weight)
-            awake[_at(block)] = 1
+                store(values, n_queued, state.history_values[_at(i)])
+            n_queued += min(end - tap, LANES)
+            if n_queued >= QUEUED_TAPS:
+                _add_taps(
+                    plan.tap_weights, state.sums, state.awake, state.scratch, n_queued, graded
+                )
+                n_queued = 0
+            tap += LANES
+            if tap >= end:
+                break
+    _add_taps(plan.tap_weights, state.sums, state.awake, state.scratch, n_queued, graded)
     return n_synapses
+
+
+@kernel
+def _add_taps(
+    weights: np.ndarray,
+    sums: np.ndarray,
+    awake: np.ndarray,
+    queue: np.ndarray,
+    n: int,
+    graded: bool,
+) -> None:
+    for i in range(n):
+        block, weight = queue[0, _at(i)], load(weights, queue[1, _at(i)] * LANES)
+        if graded:
+            weight = weight * queue[2, _at(i)]
+        store(sums, block * LANES, load(sums, block * LANES) + weight)
+        awake[_at(block)] = 1
 
 
 @kernel

@@ -127,7 +127,7 @@ def make_plan(network: Network, keep_voltages: bool) -> Plan:
         np.array(projections, PROJECTION),
         lines.joined(LINE),
         np.r_[0, np.cumsum(lengths.joined(np.int64))],
-        blocks.joined(np.int32),
+        np.pad(blocks.joined(np.int32), (0, LANES)),
         aligned(weights.joined(np.int16)),
         fan_outs.joined(np.int32),
         aligned(parameters.joined(np.int32)),

@@ -16,6 +16,13 @@ from typing import IO, Any
 from oddspike.errors import OddspikeError
 
 _WATCH_INTERVAL_S = 0.5
+_SETTINGS = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Lava makes large arrays at every step. Have glibc keep their memory, not map it anew.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from oddspike.deploy.lava.worker import main; "
     "main(list(map(int, sys.argv[1].split())))"
@@ -36,7 +43,7 @@ class Session:
             stderr=self._log,
             pass_fds=descriptors,
             start_new_session=True,
-            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | _SETTINGS,
         )
         self.pid = self._process.pid
         self.close = weakref.finalize(self, _end, os.getpid(), self._process, ours, self._log)
