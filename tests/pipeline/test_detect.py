@@ -145,7 +145,7 @@ def test_real_waving_is_scored_alike_by_lava(tmp_path, real_recordings):
     (tmp_path / "d/train").mkdir(parents=True)
     for file in real_recordings.glob("waving/wave_a*"):
         (tmp_path / "d/train" / file.name).symlink_to(file)
-    pipeline.train(tmp_path / "d", tmp_path / "m")
+    pipeline.train(tmp_path / "d", tmp_path / "m", effort=0.02)
     whole = oddspike.read(real_recordings / "waving/wave_b1.aedat4")
     events = whole.events[whole.events["t"] < whole.start_us + 400_000]
     data.write(tmp_path / "b.npz", Recording(events, whole.sensor_size))

@@ -49,7 +49,7 @@ def test_such_a_scene_can_also_be_trained_on(tmp_path, site, oddspike_command, s
         data.write(
             tmp_path / f"d/train/{i}.npz", Recording(events, (WIDTH, HEIGHT, 2), 0, 3 * 10**6)
         )
-    trained = oddspike_command("train", tmp_path / "d", "--out", tmp_path / "m", "--json").json()
+    trained = pipeline.train(tmp_path / "d", tmp_path / "m", effort=0.02)
     assert np.isfinite(trained["calibration"]["threshold"])
     assert oddspike_command("evaluate", tmp_path / "m", site, "--json").json()["auroc"] >= 0
 

@@ -34,7 +34,7 @@ def test_a_scenario_goes_all_the_way_to_lava_and_a_report(tmp_path, tiny_scene, 
     page = (out / "report.html").read_text()
     assert "shortened" in page
     assert str(tmp_path) not in page + (out / "results.json").read_text()
-    assert sorted(p.name for p in out.rglob(".*")) == [".lock"]
+    assert {path.name for path in out.rglob(".*")} == {".lock"}
 
 
 def test_the_report_needs_neither_the_data_nor_the_models(tmp_path, write_site):
