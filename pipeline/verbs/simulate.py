@@ -81,7 +81,8 @@ def _write_clips(
 ) -> None:
     """Unless told how, time the first clip here to see whether the rest repay a cluster."""
     scene = target.scenario
-    with progress(None, "Simulating", _seconds(scene, clips), "s") as bar:
+    total_s = _seconds(scene, clips) * (1 + 1e-9)  # tqdm warns if rounding carries it past 100%
+    with progress(None, "Simulating", total_s, "s") as bar:
         bar.bar_format = "{l_bar}{bar}| {n:.0f}/{total:.0f} s recorded [{elapsed}<{remaining}]"
         if workers is None and scheduler is None and clips:
             began_s, first, clips = time.perf_counter(), clips[:1], clips[1:]
