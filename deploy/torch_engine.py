@@ -1,7 +1,6 @@
 """An integer network as an snnTorch module."""
 
 from collections import deque
-from typing import Any
 
 import numpy as np
 import snntorch
@@ -18,14 +17,17 @@ def synapse_module(projection: Projection) -> nn.Module:
     weight = torch.tensor(projection.weight.astype(np.float32))
     if isinstance(projection, Conv):
         n_out, n_in, height, width = weight.shape
-        geometry: tuple[Any, ...] = (
+        conv = nn.Conv2d(
+            n_in * projection.groups,
+            n_out,
+            (height, width),
             projection.stride,
             projection.padding,
             projection.dilation,
             projection.groups,
+            bias=False,
+            device="meta",
         )
-        channels = n_in * projection.groups, n_out
-        conv = nn.Conv2d(*channels, (height, width), *geometry, bias=False, device="meta")
         conv.weight = nn.Parameter(weight.contiguous(memory_format=torch.channels_last), False)
         return conv
     linear = nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")

@@ -82,7 +82,7 @@ def load_target(target: Target | Path | str) -> Target:
         inherited = read_toml(BUILT_IN[base])
         content = inherited | {"source": f"{path.name}, over {inherited['source']}"} | content
     try:
-        return Target(**content)
+        return Target.model_validate(content)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg'].lower()}" for e in error.errors())
         raise OddspikeError(

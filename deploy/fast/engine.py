@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from oddspike.deploy import rules
-from oddspike.deploy.counting import layer_ops, new_tally
+from oddspike.deploy.counting import ACCUMULATES, MULTIPLY_ACCUMULATES, layer_ops, new_tally
 from oddspike.deploy.fast.kernel import QUEUED_TAPS, State, advance
 from oddspike.deploy.fast.lanes import LANES
-from oddspike.deploy.fast.plan import Plan, aligned_zeros, make_plan
+from oddspike.deploy.fast.plan import Plan, Tariff, aligned_zeros, make_plan
 from oddspike.deploy.trains import no_spikes
 from oddspike.errors import OddspikeError
 from oddspike.network import Network
@@ -17,7 +17,7 @@ from oddspike.ops import LayerOps
 from oddspike.spikes import Spikes
 
 # A detector starts an engine for every recording, and they can all share the tables.
-_PLANS: WeakKeyDictionary[Network, dict[bool, Plan]] = WeakKeyDictionary()
+_PLANS: WeakKeyDictionary[Network, dict[bool, tuple[Plan, list[Tariff]]]] = WeakKeyDictionary()
 
 
 class FastEngine:
@@ -30,7 +30,7 @@ class FastEngine:
         plans = _PLANS.setdefault(network, {})
         if keep_voltages not in plans:
             plans[keep_voltages] = make_plan(network, keep_voltages)
-        self._network, self._plan = network, plans[keep_voltages]
+        self._network, (self._plan, self._tariffs) = network, plans[keep_voltages]
         self._state = _at_rest(network, self._plan)
         self._shapes = {name: rules.shapes(network)[name] for name in network.outputs}
         self._room = max(map(math.prod, self._shapes.values()))
@@ -65,7 +65,11 @@ class FastEngine:
         return {name: no_spikes(shape) for name, shape in self._shapes.items()}
 
     def ops(self) -> tuple[LayerOps, ...]:
-        return layer_ops(self._network, self._state.tally, self._clock)
+        tally = self._state.tally.copy()
+        for layer, graded, first, synapses in self._tariffs:
+            column = MULTIPLY_ACCUMULATES if graded else ACCUMULATES
+            tally[layer, column] += synapses @ self._state.delivered[first : first + len(synapses)]
+        return layer_ops(self._network, tally, self._clock)
 
     def close(self) -> None:
         """Nothing is held but memory."""
@@ -100,6 +104,7 @@ def _at_rest(network: Network, plan: Plan) -> State:
         history_values=np.empty(plan.sources[1]["history_at"] * network.graded_input, np.int32),
         history_counts=np.zeros(end["counts_at"], np.int64),
         tally=new_tally(network),
+        delivered=np.zeros(plan.n_kinds, np.int64),
         scratch=np.empty(
             (3, max(plan.layers["blocks_per_row"].max(), QUEUED_TAPS) + 2 * LANES), np.int32
         ),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddspike.deploy.counting import ACTIVE_SITES, MULTIPLY_ACCUMULATES, SPIKES
+from oddspike.deploy.counting import ACTIVE_SITES, SPIKES
 from oddspike.deploy.fast.lanes import LANES, differing, load, maximum, minimum, store
 from oddspike.deploy.fast.plan import (
     BIAS,
@@ -37,6 +37,8 @@ class State(NamedTuple):
     history_values: np.ndarray
     history_counts: np.ndarray
     tally: np.ndarray
+    delivered: np.ndarray
+    """For each kind of spike, how many have arrived."""
     scratch: np.ndarray
     """Three rows, each long enough for the queue of taps and for any row of blocks."""
 
@@ -88,45 +90,44 @@ def _slot(source: Any, step: int) -> tuple[int, int]:
 
 
 @kernel
-def _deliver(plan: Plan, state: State, projection: Any, step: int) -> int:
-    """Add the weights of the spikes that arrive now, and give the number of synapses used.
+def _deliver(plan: Plan, state: State, bundle: Any, step: int) -> None:
+    """Add the weights of the spikes that arrive now.
 
     Spikes have few taps, in numbers that no branch predictor can guess. So their taps are first
     queued, 16 at a time, and then added in one long loop.
     """
-    source = plan.sources[projection.source]
-    start, count_at = _slot(source, step + source.depth - projection.delay)
+    source = plan.sources[bundle.source]
+    start, count_at = _slot(source, step + source.depth - bundle.delay)
     channels, width = source.channels, source.width
     per_channel, per_width = 1.0 / channels, 1.0 / width
-    rows_at, cols_at = projection.rows_at, projection.cols_at
-    graded = projection.tally_column == MULTIPLY_ACCUMULATES
-    blocks, taps, values = state.scratch[0], state.scratch[1], state.scratch[2]
-    n_synapses = n_queued = 0
+    rows_at, cols_at, graded = bundle.rows_at, bundle.cols_at, bundle.graded
+    queue, n_queued = state.scratch, 0
+    blocks, taps, values = queue[0], queue[1], queue[2]
     for i in range(start, start + state.history_counts[count_at]):
         neuron = state.history[_at(i)]
         site = _divide(neuron, per_channel)
         y = _divide(site, per_width)
         channel = neuron - site * channels
         row, col = plan.lines[_at(rows_at + y)], plan.lines[_at(cols_at + site - y * width)]
-        n_synapses += plan.fan_outs[_at(row.fan_out + col.fan_out + channel)]
-        origin, tap_list = row.block + col.block, row.tap_list + col.tap_list + channel
+        state.delivered[_at(row.kind + col.kind + channel)] += 1
+        tap_list = row.tap_list + col.tap_list + channel
         tap, end = plan.tap_starts[_at(tap_list)], plan.tap_starts[_at(tap_list + 1)]
         while True:
-            store(blocks, n_queued, load(plan.tap_blocks, tap) + origin)
+            shift = (
+                load(plan.tap_per_row, tap) * row.place + load(plan.tap_per_site, tap) * col.place
+            )
+            store(blocks, n_queued, load(plan.tap_blocks, tap) + shift)
             store(taps, n_queued, load(_RAMP, 0) + tap)
             if graded:
                 store(values, n_queued, state.history_values[_at(i)])
             n_queued += min(end - tap, LANES)
             if n_queued >= QUEUED_TAPS:
-                _add_taps(
-                    plan.tap_weights, state.sums, state.awake, state.scratch, n_queued, graded
-                )
+                _add_taps(plan.tap_weights, state.sums, state.awake, queue, n_queued, graded)
                 n_queued = 0
             tap += LANES
             if tap >= end:
                 break
-    _add_taps(plan.tap_weights, state.sums, state.awake, state.scratch, n_queued, graded)
-    return n_synapses
+    _add_taps(plan.tap_weights, state.sums, state.awake, queue, n_queued, graded)
 
 
 @kernel
@@ -250,9 +251,8 @@ def advance(
         _copy(values, offsets[i], n if len(values) else 0, state.history_values, start)
         for k in range(len(plan.layers)):
             layer, source, tally = plan.layers[k], plan.sources[k + 1], state.tally[k]
-            for j in range(layer.first_projection, layer.end_projection):
-                projection = plan.projections[j]
-                tally[projection.tally_column] += _deliver(plan, state, projection, step)
+            for j in range(layer.first_bundle, layer.end_bundle):
+                _deliver(plan, state, plan.bundles[j], step)
             start, count_at = _slot(source, step)
             n, n_sites = _update(plan, state, layer, source, start)
             state.history_counts[count_at] = n

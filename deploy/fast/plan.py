@@ -2,20 +2,19 @@
 
 The unit of work is a *block*: 16 channels of one site. A layer's blocks lie row by row inside a
 margin that is wide enough for any kernel to overhang, so delivering a spike needs no test of
-bounds. Every projection, dense or sparse, grouped or all-to-all, becomes lists of *taps*: a
-block's offset and its 16 weights. Blocks whose weights are all zero are left out.
+bounds.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from oddspike.deploy import rules
-from oddspike.deploy.counting import ACCUMULATES, MULTIPLY_ACCUMULATES
 from oddspike.deploy.fast.lanes import LANES
-from oddspike.deploy.synapses import fan_out, full_kernel, site_major
-from oddspike.network import Conv, Dense, Layer, Network, Shape
+from oddspike.deploy.fast.taps import LINE, Grid, Link, bundle, in_blocks
+from oddspike.network import Conv, Layer, Network, Shape
 
 KEEP_U, KEEP_V, THRESHOLD, BIAS, SUM_THRESHOLD = range(0, 5 * LANES, LANES)
 PARAMETERS_PER_BLOCK = 5 * LANES
@@ -36,43 +35,35 @@ LAYER = _record(
     "memoryless",
     "has_current",
     "rests_at_zero",
-    "first_projection",
-    "end_projection",
+    "first_bundle",
+    "end_bundle",
 )
-PROJECTION = _record("source", "delay", "rows_at", "cols_at", "tally_column")
-LINE = _record("block", "tap_list", "fan_out")
-"""What a source's row or column adds to the place of a spike's targets, taps and count."""
+BUNDLE = _record("source", "delay", "rows_at", "cols_at", "graded")
+"""It is delivered just before the first of its layers is updated."""
 
 
 class Plan(NamedTuple):
     sources: np.ndarray
     layers: np.ndarray
-    projections: np.ndarray
+    bundles: np.ndarray
     lines: np.ndarray
     tap_starts: np.ndarray
     tap_blocks: np.ndarray
+    tap_per_row: np.ndarray
+    tap_per_site: np.ndarray
     tap_weights: np.ndarray
-    fan_outs: np.ndarray
     parameters: np.ndarray
     n_blocks: int
+    n_kinds: int
 
 
-class _Grid(NamedTuple):
-    """Where a layer's blocks lie."""
+class Tariff(NamedTuple):
+    """The synapses that a projection uses for each kind of spike, from kind ``first`` on."""
 
+    layer: int
+    graded: bool
     first: int
-    per_row: int
-    per_site: int
-
-
-class _Taps(NamedTuple):
-    """A projection's lists of taps, and the list and the block that each row and column picks."""
-
-    lengths: np.ndarray
-    blocks: np.ndarray
-    weights: np.ndarray
-    line_blocks: np.ndarray
-    line_lists: np.ndarray
+    synapses: np.ndarray
 
 
 class _Table(list[np.ndarray]):
@@ -88,51 +79,65 @@ class _Table(list[np.ndarray]):
         return np.concatenate([np.empty(0, dtype), *(piece.astype(dtype) for piece in self)])
 
 
-def make_plan(network: Network, keep_voltages: bool) -> Plan:
+def make_plan(network: Network, keep_voltages: bool) -> tuple[Plan, list[Tariff]]:
     """Lay out a network."""
     rules.check_network(network)
-    known = rules.shapes(network)
-    lines, lengths, blocks, weights, fan_outs, parameters = (_Table() for _ in range(6))
-    layers: list[tuple[int, ...]] = []
-    projections: list[tuple[int, ...]] = []
-    n_blocks = 0
+    known, grids, n_blocks = rules.shapes(network), [], 0
     for layer in network.layers:
         grid, n_blocks = _place(layer, known, n_blocks)
-        span = len(projections), len(projections) + len(layer.projections)
-        memoryless = rules.is_memoryless(network, layer) and not keep_voltages
-        kind = memoryless, rules.has_current(layer), not np.any(layer.bias)
-        layers.append((*grid, parameters.add(_parameters(layer)), *kind, *span))
-        for p in layer.projections:
-            source = known[p.source]
-            taps = (
-                _conv_taps(p, source, grid)
-                if isinstance(p, Conv)
-                else _dense_taps(p, source, layer.shape, grid)
-            )
-            counts = fan_out(p, source, layer.shape)
-            line = np.zeros(source[1] + source[2], LINE)
-            line["block"], line["tap_list"] = taps.line_blocks, taps.line_lists
-            line["fan_out"] = np.r_[counts.row * counts.table[0].size, counts.col * source[0]]
-            line["block"][: source[1]] += grid.first
-            line["tap_list"][: source[1]] += lengths.add(taps.lengths)
-            line["fan_out"][: source[1]] += fan_outs.add(counts.table)
-            blocks.add(taps.blocks)
-            weights.add(taps.weights)
-            at = lines.add(line)
-            column = MULTIPLY_ACCUMULATES if rules.is_graded(network, p) else ACCUMULATES
-            projections.append((list(known).index(p.source), p.delay, at, at + source[1], column))
-    return Plan(
+        grids.append(grid)
+    groups = _shared_links(network, grids)
+    lines, lengths, places, weights, parameters = (_Table() for _ in range(5))
+    bundles, tariffs, n_kinds = [], [], 0
+    for links in groups:
+        first = links[0].projection
+        height, graded = known[first.source][1], rules.is_graded(network, first)
+        tables = bundle(links, known[first.source])
+        tables.lines["tap_list"][:height] += lengths.add(tables.lengths)
+        tables.lines["kind"][:height] += n_kinds
+        places.add(tables.places)
+        weights.add(tables.weights)
+        at = lines.add(tables.lines)
+        bundles.append((list(known).index(first.source), first.delay, at, at + height, graded))
+        for link, synapses in zip(links, tables.fan_outs, strict=True):
+            tariffs.append(Tariff(link.layer, graded, n_kinds, synapses))
+        n_kinds += tables.fan_outs.shape[1]
+    places.add(np.zeros((LANES, len(Grid._fields))))  # taps are read 16 at a time
+    starts = np.searchsorted([links[0].layer for links in groups], np.arange(len(grids) + 1))
+    layers = [
+        (*grid, parameters.add(_parameters(layer)), *_flags(network, layer, keep_voltages), *span)
+        for layer, grid, span in zip(network.layers, grids, pairwise(starts), strict=True)
+    ]
+    blocks, per_row, per_site = places.joined(np.int32).reshape(-1, len(Grid._fields)).T.copy()
+    plan = Plan(
         _sources(network),
         np.array(layers, LAYER),
-        np.array(projections, PROJECTION),
+        np.array(bundles, BUNDLE),
         lines.joined(LINE),
         np.r_[0, np.cumsum(lengths.joined(np.int64))],
-        np.pad(blocks.joined(np.int32), (0, LANES)),
+        blocks,
+        per_row,
+        per_site,
         aligned(weights.joined(np.int16)),
-        fan_outs.joined(np.int32),
         aligned(parameters.joined(np.int32)),
         n_blocks,
+        n_kinds,
     )
+    return plan, tariffs
+
+
+def _shared_links(network: Network, grids: list[Grid]) -> list[list[Link]]:
+    groups: dict[object, list[Link]] = {}
+    for i, (layer, grid) in enumerate(zip(network.layers, grids, strict=True)):
+        for p in layer.projections:
+            key = (p.source, p.delay, *p.stride) if isinstance(p, Conv) else object()
+            groups.setdefault(key, []).append(Link(p, i, layer.shape, grid))
+    return list(groups.values())
+
+
+def _flags(network: Network, layer: Layer, keep_voltages: bool) -> tuple[bool, bool, bool]:
+    memoryless = rules.is_memoryless(network, layer) and not keep_voltages
+    return memoryless, rules.has_current(layer), not np.any(layer.bias)
 
 
 def aligned_zeros(length: int, dtype: type | np.dtype) -> np.ndarray:
@@ -161,7 +166,7 @@ def _sources(network: Network) -> np.ndarray:
     return np.array([*records, (0, 0, 0, 0, history_at, counts_at, -1)], SOURCE)
 
 
-def _place(layer: Layer, known: dict[str, Shape], start: int) -> tuple[_Grid, int]:
+def _place(layer: Layer, known: dict[str, Shape], start: int) -> tuple[Grid, int]:
     """Give a layer its blocks from ``start`` on, and say where they end."""
     before, after = [0, 0], [0, 0]
     for conv in (p for p in layer.projections if isinstance(p, Conv)):
@@ -169,64 +174,22 @@ def _place(layer: Layer, known: dict[str, Shape], start: int) -> tuple[_Grid, in
             stride, padding = conv.stride[axis], conv.padding[axis]
             span = (conv.weight.shape[2 + axis] - 1) * conv.dilation[axis]
             last = (known[conv.source][1 + axis] - 1 + padding) // stride
-            before[axis] = max(before[axis], span // stride - padding // stride)
+            before[axis] = max(before[axis], (span - padding) // stride)
             after[axis] = max(after[axis], last + 1 - layer.shape[1 + axis])
     per_site = -(-layer.shape[0] // LANES)
     per_row = (before[1] + layer.shape[2] + after[1]) * per_site
     first = start + before[0] * per_row + before[1] * per_site
     n_rows = before[0] + layer.shape[1] + after[0]
-    return _Grid(first, per_row, per_site), start + n_rows * per_row
+    return Grid(first, per_row, per_site), start + n_rows * per_row
 
 
 def _parameters(layer: Layer) -> np.ndarray:
     du, dv, vth, bias = (rules.per_channel(layer, field) for field in ("du", "dv", "vth", "bias"))
     rows = [
-        _in_blocks(rules.NO_CURRENT - du),
-        _in_blocks(rules.DECAY_UNIT - dv),
-        _in_blocks(vth * rules.WEIGHT_SCALE, _NEVER),
-        _in_blocks(bias),
-        _in_blocks(rules.sum_threshold(layer), _NEVER),
+        in_blocks(rules.NO_CURRENT - du),
+        in_blocks(rules.DECAY_UNIT - dv),
+        in_blocks(vth * rules.WEIGHT_SCALE, _NEVER),
+        in_blocks(bias),
+        in_blocks(rules.sum_threshold(layer), _NEVER),
     ]
     return np.stack(rows, axis=1)
-
-
-def _in_blocks(values: np.ndarray, filler: int = 0) -> np.ndarray:
-    """Split the last axis, of channels, into blocks and lanes."""
-    widths = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % LANES)]
-    return np.pad(values, widths, constant_values=filler).reshape(*values.shape[:-1], -1, LANES)
-
-
-def _conv_taps(conv: Conv, source: Shape, grid: _Grid) -> _Taps:
-    """One list for each source channel and each position within the stride."""
-    (stride_y, stride_x), channels = conv.stride, source[0]
-    weights = _in_blocks(full_kernel(conv).transpose(1, 2, 3, 0))
-    channel, tap_y, tap_x, block = np.nonzero(weights.any(axis=-1))
-    up, phase_y = np.divmod(tap_y * conv.dilation[0], stride_y)
-    left, phase_x = np.divmod(tap_x * conv.dilation[1], stride_x)
-    tap_list = (phase_y * stride_x + phase_x) * channels + channel
-    offset = block - up * grid.per_row - left * grid.per_site
-    order = np.lexsort((offset, tap_list))
-    row, row_phase = np.divmod(np.arange(source[1]) + conv.padding[0], stride_y)
-    col, col_phase = np.divmod(np.arange(source[2]) + conv.padding[1], stride_x)
-    return _Taps(
-        np.bincount(tap_list, minlength=stride_y * stride_x * channels),
-        offset[order],
-        weights[channel, tap_y, tap_x, block][order],
-        np.r_[row * grid.per_row, col * grid.per_site],
-        np.r_[row_phase * stride_x, col_phase] * channels,
-    )
-
-
-def _dense_taps(dense: Dense, source: Shape, target: Shape, grid: _Grid) -> _Taps:
-    """One list for each source neuron."""
-    channels, height, width = source
-    by_source = dense.weight.T[site_major(source)].astype(np.int16)
-    weights = _in_blocks(by_source.reshape(-1, *target).transpose(0, 2, 3, 1))
-    neuron, y, x, block = np.nonzero(weights.any(axis=-1))
-    return _Taps(
-        np.bincount(neuron, minlength=len(by_source)),
-        y * grid.per_row + x * grid.per_site + block,
-        weights[neuron, y, x, block],
-        np.zeros(height + width, np.int64),
-        np.r_[np.arange(height) * width, np.arange(width)] * channels,
-    )

@@ -23,9 +23,10 @@ _SETTINGS = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
+# A group, not a session: Linux shares the CPU between sessions without regard to `nice`.
 _START = (
-    "import sys; sys.path[:] = sys.argv[2:]; from oddspike.deploy.lava.worker import main; "
-    "main(list(map(int, sys.argv[1].split())))"
+    "import os, sys; os.setpgid(0, 0); sys.path[:] = sys.argv[2:]; "
+    "from oddspike.deploy.lava.worker import main; main(list(map(int, sys.argv[1].split())))"
 )
 
 
@@ -42,7 +43,6 @@ class Session:
             stdout=self._log,
             stderr=self._log,
             pass_fds=descriptors,
-            start_new_session=True,
             env=os.environ | _SETTINGS,
         )
         self.pid = self._process.pid
@@ -92,6 +92,8 @@ def _end(
     if os.getpid() != owner:  # a forked copy of the engine is being collected
         return
     with contextlib.suppress(ProcessLookupError, PermissionError):
+        if process.returncode is None:
+            os.kill(process.pid, signal.SIGKILL)  # it may not have made its group yet
         os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     log.close()

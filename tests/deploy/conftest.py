@@ -63,9 +63,10 @@ def _weights(rng, shape, extreme):
     return 2 * rng.integers(-100, 128, shape) * (rng.random(shape) < rng.choice([0.15, 1]))
 
 
-def _conv(rng, source, shape, extreme):
+def _conv(rng, source, shape, extreme, shared_stride):
     groups = int(rng.choice([g for g in (1, 1, 2, 3) if shape[0] % g == 0]))
     kernel, stride, dilation = (rng.integers(1, top, 2).tolist() for top in (5, 4, 3))
+    stride = shared_stride or stride
     spans = [d * (k - 1) + 1 for k, d in zip(kernel, dilation, strict=True)]
     sides = list(zip(shape[1:], spans, stride, strict=True))
     padding = [max(int(rng.integers(0, 3)), -((n - k) // 2)) for n, k, _ in sides]
@@ -97,14 +98,17 @@ def _draw(rng, extreme):
     layers = []
     for i in range(rng.integers(1, 4)):
         source, name = list(shapes)[-1], f"layer{i}"
+        twin = layers[-1].projections[0] if layers and rng.random() < 0.3 else None
+        source = twin.source if twin else source  # a layer beside the last, not after it
         if rng.random() < 0.75:
-            main, shapes[name] = _conv(rng, source, shapes[source], extreme)
+            stride = getattr(twin, "stride", None)
+            main, shapes[name] = _conv(rng, source, shapes[source], extreme, stride)
         else:
             shapes[name] = (int(rng.integers(1, 40)), 1, 1)
             main = Dense(
                 source, _weights(rng, (shapes[name][0], math.prod(shapes[source])), extreme)
             )
-        main = replace(main, delay=int(rng.choice([0, 0, 1, 3])))
+        main = replace(main, delay=twin.delay if twin else int(rng.choice([0, 0, 1, 3])))
         layers.append(Layer(name, shapes[name], (main,), *_neurons(rng, shapes[name][0], extreme)))
     for _ in range(rng.integers(0, 4)):  # skips, recurrence and feedback
         i, j = int(rng.integers(len(layers))), int(rng.integers(len(shapes)))
