@@ -149,6 +149,14 @@ def _checked(out: np.ndarray, events: np.ndarray, bad: int) -> np.ndarray:
     return out
 
 
+def _binned(
+    events: np.ndarray, size: Sequence[int], window_us: int, *span_us: int | None, last_time: bool
+) -> np.ndarray:
+    start_us, n_windows = _grid(events, window_us, *span_us)
+    out = np.zeros(_shape(n_windows, 2, size), np.float32 if last_time else np.int32)
+    return _checked(out, events, _frames(events, start_us, int(window_us), last_time, out))
+
+
 def to_frames(
     events: np.ndarray,
     sensor_size: Sequence[int],
@@ -157,10 +165,7 @@ def to_frames(
     end_us: int | None = None,
 ) -> np.ndarray:
     """int32 counts: windows, polarity, height, width. By default from first to last event."""
-    events = as_events(events)
-    start_us, n_windows = _grid(events, window_us, start_us, end_us)
-    out = np.zeros(_shape(n_windows, 2, sensor_size), np.int32)
-    return _checked(out, events, _frames(events, start_us, int(window_us), False, out))
+    return _binned(as_events(events), sensor_size, window_us, start_us, end_us, last_time=False)
 
 
 def to_last_times(
@@ -171,10 +176,7 @@ def to_last_times(
     end_us: int | None = None,
 ) -> np.ndarray:
     """As ``to_frames``, but float32: when in the window a pixel last fired, in (0, 1], or 0."""
-    events = as_events(events)
-    start_us, n_windows = _grid(events, window_us, start_us, end_us)
-    out = np.zeros(_shape(n_windows, 2, sensor_size), np.float32)
-    return _checked(out, events, _frames(events, start_us, int(window_us), True, out))
+    return _binned(as_events(events), sensor_size, window_us, start_us, end_us, last_time=True)
 
 
 def to_time_surfaces(

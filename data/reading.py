@@ -168,7 +168,7 @@ class EventFile:
         if self.stated_size is None and n_outside > max(_MAX_OUTSIDE_SHARE * n_events, _FEW_EVENTS):
             width, height, _ = self._size or (MAX_SIDE_PX, MAX_SIDE_PX, 2)
             raise FormatError(
-                f"its events reach {int(last_x) + 1}×{int(last_y) + 1}, but the sensor is "
+                f"its events reach at least {int(last_x) + 1}×{int(last_y) + 1}, but the sensor is "
                 f"{width}×{height}. Give its true size with --sensor-size, and add --resize to "
                 "use it with a model of another size"
             )

@@ -40,7 +40,7 @@ def test_events_outside_are_dropped_and_counted(tmp_path, random_events, read_no
 
 
 def test_a_swapped_width_and_height_is_refused(encoded, random_events):
-    with pytest.raises(OddspikeError, match="reach 240×180, but the sensor is 180×240"):
+    with pytest.raises(OddspikeError, match="reach at least 240×180, but the sensor is 180×240"):
         read(encoded("npy", random_events()), (180, 240))
 
 
