@@ -71,6 +71,12 @@ class Clip:
         """The windows in which an alarm begins although no anomaly touches them."""
         return (np.diff(self.alarm.astype(np.int8), prepend=0) > 0) & self.quiet()
 
+    def false_alarm_spans(self) -> list[slice]:
+        """The windows of each false alarm, until it ends or an anomaly begins."""
+        starts = np.flatnonzero(self.false_alarms())
+        ends = np.flatnonzero(np.append(~(self.alarm & self.quiet()), True))
+        return list(map(slice, starts.tolist(), ends[np.searchsorted(ends, starts)].tolist()))
+
     def anomalies(self, kind: str) -> list[tuple[int, slice]]:
         """The onset in µs of each anomaly of a kind, and the windows that it touches."""
         found = []

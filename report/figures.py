@@ -30,9 +30,9 @@ def scaled(figure: Any, factor: float) -> Any:
     return None if figure is None else figure * factor
 
 
-def chip_name(target: str) -> str:
+def chip_name(text: str) -> str:
     """As in "Loihi 2". A user's own target keeps its name."""
-    return re.sub(r"^loihi(\d)$", r"Loihi \1", target)
+    return re.sub(r"\bloihi(\d)\b", r"Loihi \1", text)
 
 
 def counted(n: int, noun: str) -> str:

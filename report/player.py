@@ -46,7 +46,6 @@ class Player:
         threshold: float,
         false_alarm: bool = False,
     ) -> "Player":
-        """It rests at the peak of the anomaly, or of the ``false_alarm``."""
         windows = footage.first_window + np.arange(len(footage.counts))
         score, truth = clip.score[windows], clip.labels()[windows]
         codes = np.array([event_codes(counts, footage.cell_px) for counts in footage.counts])
@@ -65,10 +64,24 @@ class Player:
             "height": heights,
         }
         frames = [{key: float(v[i]) for key, v in columns.items()} for i in range(len(windows))]
-        notable = (clip.alarm & clip.quiet())[windows] if false_alarm else truth
-        poster = int(np.where(notable | ~notable.any(), score, -np.inf).argmax())
+        poster = _poster(clip, windows, false_alarm)
         _, rows, cols = codes.shape
         return cls(title, caption, strip.getvalue(), (cols, rows), frames, heights[-1], poster)
+
+
+def _poster(clip: Clip, windows: np.ndarray, false_alarm: bool) -> int:
+    """The peak of the alarm in question, the middle of a missed anomaly, or else the peak."""
+    notable = clip.labels()
+    if false_alarm:
+        notable[:] = False
+        for span in clip.false_alarm_spans():
+            notable[span] = True
+    frames = np.flatnonzero(notable[windows])
+    if not len(frames):
+        return int(clip.score[windows].argmax())
+    if not clip.alarm[windows[frames]].any():
+        return int(frames[len(frames) // 2])
+    return int(frames[clip.score[windows[frames]].argmax()])
 
 
 @dataclass(frozen=True)

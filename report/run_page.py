@@ -99,6 +99,8 @@ def _cost_answer(run: RunFolder) -> str:
     rival = max(auroc, key=auroc.__getitem__)
     standing = "does better:" if auroc[rival] > own_auroc else "reaches"
     figures = f"{fixed(auroc[rival])} with {si(ops[rival])}"
+    if (effort := run.models[rival]["training"]["effort"]) < 1:
+        figures += f", after {percent(effort)} of its usual training"
     return f"{text} The best other model, {rival}, {standing} {figures}."
 
 
@@ -134,7 +136,8 @@ def _cards(run: RunFolder) -> list[Card]:
             Card(
                 f"One {chip_name(deploy['target'])} chip",
                 "Fits" if fits else "Too big",
-                counted(deploy["cores"], "core"),
+                f"{counted(deploy['cores'], 'core')}, by published limits",
+                estimated=True,
                 bad=not fits,
             )
         )

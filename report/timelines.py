@@ -70,16 +70,18 @@ def every_clip(groups: Mapping[str, Sequence[Clip]]) -> Figure:
 
 
 def raster(layers: Mapping[str, tuple[np.ndarray, np.ndarray]], step_us: int) -> Figure:
-    """A dot for each spike, from each layer's steps and neuron indices."""
-    with canvas(0.5 + 0.95 * len(layers)) as figure:
+    """A dash for each spike, from each layer's steps and neuron indices."""
+    n_steps = 1 + max(step.max(initial=0) for step, _ in layers.values())
+    dash_pt = float(np.clip(250 / n_steps, 1, 8))
+    with canvas(0.5 + 0.75 * len(layers)) as figure:
         grid = figure.subplots(len(layers), squeeze=False, sharex=True)[:, 0]
         for axes, (name, (step, index)) in zip(grid, layers.items(), strict=True):
-            size = float(np.clip(90 / np.sqrt(len(step) + 1), 0.8, 2.5))
+            t_ms = (step + 0.5) * step_us / 1e3
             axes.plot(
-                step * (step_us / 1e3), index, ".", ms=size, mew=0, c="#1666c5", rasterized=True
+                t_ms, index, "_", ms=dash_pt, mew=0.5, c="#1666c5", alpha=0.5, rasterized=True
             )
             axes.set_title(label(name, 56), pad=3, size=9)
-            axes.set(yticks=[], xmargin=0.005)
+            axes.set(yticks=[], xlim=(0, n_steps * step_us / 1e3))
             axes.invert_yaxis()
             axes.spines["left"].set_color(FAINT)
         grid[-1].set_xlabel("Milliseconds")

@@ -13,9 +13,9 @@ def verdict(deploy: Json) -> str:
     """Whether the network fits, and whether Lava agrees, in plain sentences."""
     cores, target = counted(deploy["cores"], "core"), chip_name(deploy["target"])
     fit = (
-        f"It fits one {target} chip, on {cores}."
+        f"By the published limits, it fits one {target} chip, on {cores}."
         if deploy["fits"]
-        else f"It does not fit one {target} chip: it needs {cores}."
+        else f"By the published limits, it does not fit one {target} chip: it needs {cores}."
     )
     return f"{fit} {_agreement(deploy)}"
 
@@ -34,19 +34,26 @@ def fit(deploy: Json) -> Section:
         Plot(
             "chip-use",
             f"Use of one {chip_name(deploy['target'])} chip",
-            charts.bars(used, percent, full=1),
+            charts.bars(used, percent, True, full=1),
+            estimated=True,
         ),
-        Plot("cores", "Cores by layer", charts.bars(cores, whole)),
+        Plot("cores", "Cores by layer", charts.bars(cores, whole, True), estimated=True),
         Table(
             "resources",
             "Used against available",
-            [Column("Resource"), Column("Used", whole), Column("Available", whole)],
+            [
+                Column("Resource"),
+                Column("Used", whole, estimated=True),
+                Column("Available", whole, estimated=True),
+            ],
             [[_words(r["name"]), r["used"], r["available"]] for r in resources],
         ),
         _mapping_table(deploy["layers"]),
         Facts("Method", {name: text for name, text in facts.items() if text}),
     ]
-    intro = "The integer network, mapped onto cores by the chip's published limits."
+    intro = (
+        "The integer network, counted against the chip's published limits. No compiler checked it."
+    )
     return Section("chip", "Chip", intro, blocks)
 
 
@@ -73,7 +80,7 @@ def _agreement(deploy: Json) -> str:
 def _mapping_table(layers: list[Json]) -> Table:
     columns = {
         "neurons": Column("Neurons", whole),
-        "cores": Column("Cores", whole),
+        "cores": Column("Cores", whole, estimated=True),
         "limited_by": Column("Limited by"),
         "sparsity": Column("Silent share", percent),
         "spikes_per_50ms": Column("Spikes", si),

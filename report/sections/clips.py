@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from oddspike.evaluation import Clip
 from oddspike.report import timelines
 from oddspike.report.canvas import Plot
@@ -16,7 +14,12 @@ from oddspike.report.tables import Column, Table, rough
 from oddspike.report.timelines import WINDOW_S
 
 _MAX_GROUPS, _MAX_TIMELINES, _MAX_MISTAKES = 24, 10, 8
-_SCORE_COLUMNS = [Column("Peak score", rough), Column("Threshold", rough)]
+_SPAN_COLUMNS = [
+    Column("From", unit="s"),
+    Column("For", unit="s"),
+    Column("Peak score", rough),
+    Column("Threshold", rough),
+]
 _COLOURS = (
     "White and blue are brighter and darker events, and pink is the truth. Orange is the model: "
     "a glow where its map is highest, which grows as the score nears the threshold, and a frame "
@@ -111,44 +114,31 @@ def _players(run: RunFolder, samples: Sequence[dict]) -> list[Player]:
     return players
 
 
+def _span_cells(run: RunFolder, clip: Clip, span: slice) -> list[Any]:
+    score, threshold = clip.score[span], run.threshold(run.headline)
+    return [span.start * WINDOW_S, len(score) * WINDOW_S, float(score.max()), threshold]
+
+
 def _misses(run: RunFolder, clips: Sequence[Clip]) -> Table:
     rows = [
-        [
-            run.clip_name(i),
-            kind,
-            span.start * WINDOW_S,
-            len(clip.score[span]) * WINDOW_S,
-            float(clip.score[span].max()),
-            run.threshold(run.headline),
-        ]
+        [run.clip_name(i), kind, *_span_cells(run, clip, span)]
         for i, clip in enumerate(clips)
         for kind in clip.kinds
         for _, span in clip.anomalies(kind)
         if not clip.alarm[span].any()
     ]
-    columns = [Column("Clip"), Column("Kind"), Column("From", unit="s"), Column("For", unit="s")]
+    columns = [Column("Clip"), Column("Kind"), *_SPAN_COLUMNS]
     worst = sorted(rows, key=lambda row: row[-2])[:_MAX_MISTAKES]
-    return Table(
-        "misses", f"Worst misses: {len(worst)} of {len(rows):,}", columns + _SCORE_COLUMNS, worst
-    )
+    return Table("misses", f"Worst misses: {len(worst)} of {len(rows):,}", columns, worst)
 
 
 def _unexplained(run: RunFolder, name: str, title: str) -> Table:
     """The alarms that no label accounts for."""
-    rows: list[list[Any]] = []
-    for i, clip in enumerate(run.clips.get(run.headline, [])):
-        ends = np.flatnonzero(np.append(~(clip.alarm & clip.quiet()), True))
-        for start in np.flatnonzero(clip.false_alarms()).tolist():
-            score = clip.score[start : ends[np.searchsorted(ends, start)]]
-            rows.append(
-                [
-                    run.clip_name(i),
-                    start * WINDOW_S,
-                    len(score) * WINDOW_S,
-                    float(score.max()),
-                    run.threshold(run.headline),
-                ]
-            )
-    columns = [Column("Clip"), Column("From", unit="s"), Column("For", unit="s"), *_SCORE_COLUMNS]
-    worst = sorted(rows, key=lambda row: -row[-2])[:_MAX_MISTAKES]
+    rows = [
+        [run.clip_name(i), *_span_cells(run, clip, span)]
+        for i, clip in enumerate(run.clips.get(run.headline, []))
+        for span in clip.false_alarm_spans()
+    ]
+    columns = [Column("Clip"), *_SPAN_COLUMNS]
+    worst = sorted(rows, key=lambda row: row[-2], reverse=True)[:_MAX_MISTAKES]
     return Table(name, f"{title}: {len(worst)} of {len(rows):,}", columns, worst)

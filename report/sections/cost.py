@@ -48,7 +48,7 @@ def spikes(run: RunFolder) -> Section:
     layers, step_us = run.spikes()
     blocks: list[Block] = []
     if layers:
-        note = "A dot for each spike of a sample of neurons, ordered from the top of the view down."
+        note = "A dash for each spike of a sample of neurons, from the top of the view down."
         blocks.append(Plot("raster", "Spike raster", timelines.raster(layers, step_us), note))
     if run.deploy:
         rates = {layer["name"]: layer["spikes_per_50ms"] for layer in run.deploy["layers"]}

@@ -22,17 +22,15 @@ def energy(run: RunFolder) -> Section:
     details: list[Block] = []
     if run.deploy:
         estimate = run.deploy["estimate"]
-        intro += f" {estimate['note'] or ''}"
+        intro += f" {chip_name(estimate['note'] or '')}"
         arithmetic["dense twin"] = estimate["arithmetic_uj_per_50ms"]["dense_twin"]
         parts = {part["name"]: part["uj_per_50ms"] for part in estimate["energy_parts"]}
         title = f"Energy of {run.headline} on {chip_name(estimate['chip'])}, for each 50 ms"
-        plots.append(_plot("energy", title, parts, "Lines span the published constants."))
+        plots.append(_plot("energy", title, parts, "Lines span each part's range."))
         sources = {f"[{i}]": text for i, text in enumerate(estimate["sources"], 1)}
         details = [energy_table(estimate), Facts("Sources", sources)]
     int8 = {name: uj["int8"] for name, uj in arithmetic.items()}
-    plots.append(
-        _plot("arithmetic-energy", f"{_ARITHMETIC_TITLE}, in int8", int8, _ARITHMETIC_NOTE)
-    )
+    plots.append(_plot("arithmetic-energy", "Arithmetic alone, in int8", int8, _ARITHMETIC_NOTE))
     return Section("energy", "Energy", intro, [*plots, arithmetic_table(arithmetic), *details])
 
 

@@ -86,6 +86,7 @@ def test_alarms_are_counted_by_their_onsets():
     assert alarms["false_alarms_per_min"] == pytest.approx(2 / (13 * 0.05 / 60))
     assert alarms["normal_time_in_alarm"] == pytest.approx(5 / 13)
     assert alarms["median_delay_ms"] == 140
+    assert [c.false_alarm_spans() for c in clips] == [[slice(1, 3), slice(4, 5)], [], []]
 
 
 @pytest.mark.parametrize(

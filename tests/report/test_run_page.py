@@ -53,9 +53,16 @@ def test_bad_news_is_said_first(make_run, run_folder):
     deploy = results["deploy"] | {"fits": False, "spike_mismatches": 7}
     deploy["verification"]["first_difference"] = {"engine": "lava", "layer": "pairs", "step": 3}
     results["models"]["evan"]["metrics"]["auroc"] = 0.999
+    results["models"]["evan"]["training"]["effort"] = 0.15
     page = read_page(make_run(deploy=deploy, models=results["models"]))
     answer = " ".join(page.answer)
-    for words in ("evan, does better", "does not fit", "disagree on 7 spikes", "pairs at step 3"):
+    for words in (
+        "evan, does better",
+        "does not fit",
+        "disagree on 7 spikes",
+        "pairs at step 3",
+        "15% of its usual",
+    ):
         assert words in answer
     assert "prednet failed: it diverged." in page.cautions
 
