@@ -16,7 +16,9 @@ def open_session(
 ) -> onnxruntime.InferenceSession:
     """A session on the CPU. By default it follows OMP_NUM_THREADS, as torch does."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or int(os.environ.get("OMP_NUM_THREADS") or 0)
+    options.intra_op_num_threads = threads or int(
+        os.getenv("OMP_NUM_THREADS", "").split(",")[0] or 0
+    )
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]

@@ -38,6 +38,16 @@ def from_nir(source: nir.NIRGraph | Path | str, step_us: float | None = None) ->
         raise OddspikeError(
             "the NIR graph does not say how long a step is. Give step_us: snnTorch exports for 100."
         )
+    try:
+        return _converted(graph, step_us)
+    except (ValueError, IndexError, RuntimeError) as error:
+        raise OddspikeError(
+            f"the shapes in the NIR graph do not fit together ({error}). Give every neuron's "
+            "constants the full shape of its layer."
+        ) from error
+
+
+def _converted(graph: nir.NIRGraph, step_us: float) -> Network:
     nodes, edges = _flattened(graph)
     if len(graph.inputs) != 1:
         raise OddspikeError(f"the NIR graph has {len(graph.inputs)} inputs. Join them into one.")
@@ -60,6 +70,8 @@ def _read(path: Path) -> nir.NIRGraph:
         graph = nir.read(path, type_check=False)
     except (OSError, KeyError, ValueError, TypeError, AssertionError) as error:
         raise OddspikeError(f"cannot read {path} as NIR ({error}). Export it again.") from error
+    if not isinstance(graph, nir.NIRGraph):
+        raise OddspikeError(f"{path} holds a single NIR node. Export a whole graph.")
     return graph
 
 

@@ -1,6 +1,7 @@
 """The event-driven engine."""
 
 import math
+import zlib
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,11 +14,11 @@ from oddspike.deploy.fast.plan import Plan, Tariff, aligned_zeros, make_plan
 from oddspike.deploy.trains import no_spikes
 from oddspike.errors import OddspikeError
 from oddspike.network import Network
+from oddspike.network_state import pack_network
 from oddspike.ops import LayerOps
 from oddspike.spikes import Spikes
 
-# A detector starts an engine for every recording, and they can all share the tables.
-_PLANS: WeakKeyDictionary[Network, dict[bool, tuple[Plan, list[Tariff]]]] = WeakKeyDictionary()
+_PLANS: WeakKeyDictionary[Network, tuple[int, tuple[Plan, list[Tariff]]]] = WeakKeyDictionary()
 
 
 class FastEngine:
@@ -27,10 +28,7 @@ class FastEngine:
     """
 
     def __init__(self, network: Network, keep_voltages: bool = False) -> None:
-        plans = _PLANS.setdefault(network, {})
-        if keep_voltages not in plans:
-            plans[keep_voltages] = make_plan(network, keep_voltages)
-        self._network, (self._plan, self._tariffs) = network, plans[keep_voltages]
+        self._network, (self._plan, self._tariffs) = network, _shared_plan(network, keep_voltages)
         self._state = _at_rest(network, self._plan)
         self._shapes = {name: rules.shapes(network)[name] for name in network.outputs}
         self._room = max(map(math.prod, self._shapes.values()))
@@ -84,6 +82,16 @@ class FastEngine:
             block = grid["first_block"] + y * grid["blocks_per_row"] + x * grid["blocks_per_site"]
             found[layer.name] = self._state.v[block * LANES + channel]
         return found
+
+
+def _shared_plan(network: Network, keep_voltages: bool) -> tuple[Plan, list[Tariff]]:
+    """A detector starts an engine for every recording. They share tables until an array changes."""
+    checksum = int(keep_voltages)
+    for array in pack_network(network)[1].values():
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    if network not in _PLANS or _PLANS[network][0] != checksum:
+        _PLANS[network] = checksum, make_plan(network, keep_voltages)
+    return _PLANS[network][1]
 
 
 def _at_rest(network: Network, plan: Plan) -> State:

@@ -52,6 +52,13 @@ def _relay(**changes):
     return Network((1, 3, 3), (replace(layer, **changes),), ("a",))
 
 
+def test_a_weight_that_is_changed_in_place_reaches_the_next_engine():
+    network, inputs = _relay(), Spikes.from_dense(np.ones((1, 1, 3, 3)))
+    assert len(deploy.FastEngine(network).run(inputs)["a"].index) == 9
+    network.layers[0].projections[0].weight[:] = 0
+    assert len(deploy.FastEngine(network).run(inputs)["a"].index) == 0
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -108,6 +108,12 @@ def test_nir_that_the_chip_cannot_run_is_refused_by_name(last, message):
         from_nir(nir.NIRGraph.from_list(lif(2), last), 1000)
 
 
+def test_nir_whose_shapes_disagree_is_refused():
+    with pytest.raises(OddspikeError, match="do not fit together"):
+        graph = nir.NIRGraph.from_list(lif(2), nir.Scale(np.ones(5)), lif(2), type_check=False)
+        from_nir(graph, 1000)
+
+
 def test_a_file_that_is_not_nir_is_refused(tmp_path):
     (tmp_path / "a.nir").write_text("not HDF5")
     with pytest.raises(OddspikeError, match=r"cannot read .*a\.nir"):
