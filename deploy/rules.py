@@ -59,13 +59,6 @@ def total_weight(layer: Layer) -> int:
     return sum(int(weight.reshape(len(weight), -1).sum(axis=1).max()) for weight in weights)
 
 
-def largest_sum(network: Network, layer: Layer) -> float:
-    """A bound on the magnitude of the weighted spikes that reach a neuron in one step."""
-    if any(is_graded(network, projection) for projection in layer.projections):
-        return math.inf
-    return total_weight(layer)
-
-
 def sum_threshold(layer: Layer) -> np.ndarray:
     """For each channel, the weighted sum above which a neuron at rest fires."""
     return per_channel(layer, "vth") + -per_channel(layer, "bias") // WEIGHT_SCALE
@@ -74,7 +67,9 @@ def sum_threshold(layer: Layer) -> np.ndarray:
 def is_memoryless(network: Network, layer: Layer) -> bool:
     """Whether a layer is silent without input, and ``sum_threshold`` alone decides its spikes."""
     has_state = has_current(layer) or has_voltage(layer)
-    can_wrap = largest_sum(network, layer) > MAX_VTH
+    can_wrap = total_weight(layer) > MAX_VTH or any(
+        is_graded(network, p) for p in layer.projections
+    )
     return not (has_state or can_wrap or np.any(sum_threshold(layer) < 0))
 
 

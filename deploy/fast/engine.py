@@ -95,7 +95,6 @@ def _shared_plan(network: Network, keep_voltages: bool) -> tuple[Plan, list[Tari
 
 
 def _at_rest(network: Network, plan: Plan) -> State:
-    fits_16_bits = all(rules.largest_sum(network, layer) < 2**15 for layer in network.layers)
     n_lanes, end = plan.n_blocks * LANES, plan.sources[-1]
     awake = np.zeros(plan.n_blocks + LANES, np.int8)
     for layer, grid in zip(network.layers, plan.layers, strict=True):
@@ -104,7 +103,7 @@ def _at_rest(network: Network, plan: Plan) -> State:
             n_blocks += layer.shape[2] * grid["blocks_per_site"]
             awake[grid["first_block"] :][:n_blocks] = 1
     return State(
-        sums=aligned_zeros(n_lanes, np.int16 if fits_16_bits else np.int32),
+        sums=aligned_zeros(n_lanes, np.int32),
         u=aligned_zeros(n_lanes, np.int32),
         v=aligned_zeros(n_lanes, np.int32),
         awake=awake,

@@ -9,7 +9,7 @@ import pytest
 
 from oddspike import pipeline
 from oddspike.calibration import Calibration
-from oddspike.data import write
+from oddspike.data import read, write
 from oddspike.deploy import from_nir, verification
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.detector import Detector
@@ -139,3 +139,25 @@ def test_the_table_of_engines():
     with pytest.raises(OddspikeError, match="spiking networks only"):
         backend("lava").compile(None, [])
     assert backend("fast").compile is backend("torch").compile is None
+
+
+@pytest.fixture(scope="module")
+def tiny_data(tiny_scene, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny") / "data"
+    pipeline.simulate(tiny_scene, folder, workers=1)
+    return folder
+
+
+@pytest.mark.parametrize("name", ["snn", "evan"])
+def test_a_trained_model_scores_alike_on_every_engine_and_exports(name, tiny_data, tmp_path):
+    pipeline.train(tiny_data, tmp_path / "model", name, effort=0.01)
+    recording = read(next((tiny_data / "test").iterdir()))
+    fast, *others = (
+        pipeline.load(tmp_path / "model", engine).score(recording).score
+        for engine in ("fast", "torch", "onnx")
+    )
+    assert len(set(fast)) > 10
+    for scores in others:
+        np.testing.assert_allclose(scores, fast, rtol=0, atol=1e-4)
+    pipeline.export(tmp_path / "model", tmp_path / "a.onnx")
+    onnx.checker.check_model(tmp_path / "a.onnx")
