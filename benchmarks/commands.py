@@ -31,12 +31,11 @@ SCENES = {
 }
 CLIP_S = 4
 COMMANDS = {
-    "simulate": "simulate SCENARIO --set dataset.train_s=SECONDS --out OUT --workers 1",
     "info": "info FILE",
     "convert": "convert FILE OUT.aedat4",
     "view": "view FILE --out OUT.gif",
     "view --model": "view FILE --model MODEL --out OUT.gif",
-    "train": "train DATA --out OUT",
+    "train --effort 0.1": "train DATA --out OUT --effort 0.1",
     "recalibrate": "recalibrate MODEL FILE --out OUT",
     "detect": "detect MODEL FILE --scores OUT.csv",
     "evaluate": "evaluate MODEL DATA",
@@ -44,6 +43,7 @@ COMMANDS = {
     "run, `event-rate` alone": "run DATA --model event-rate --baseline none --out OUT",
     "sweep, one `event-rate` cell": "sweep GRID --workers 1 --out OUT",
 }
+SIMULATE = "simulate SCENARIO --set dataset.train_s=SECONDS --out OUT --workers 1"
 ONCE = {
     "--help": "--help",
     "scenario": "scenario conveyor",
@@ -63,9 +63,10 @@ def sections() -> Iterator[tuple[str, tuple[float, ...], list[Row]]]:
     from oddspike.models.registry import MODELS
 
     yield "commands", (1, 10, 100), [(label, line, {}) for label, line in COMMANDS.items()]
+    yield "commands", (0.1, 1, 10), [("simulate", SIMULATE, {})]
     yield "commands", (1,), [(label, line, {}) for label, line in ONCE.items()]
-    train, detect = f"{COMMANDS['train']} {shlex.join(BRIEF)} --model ", COMMANDS["detect"]
-    yield "models", (1, 3, 30), [(f"train `{name}`", train + name, {}) for name in MODELS]
+    train, detect = f"train DATA --out OUT {shlex.join(BRIEF)} --model ", COMMANDS["detect"]
+    yield "models", (1, 10), [(f"train `{name}`", train + name, {}) for name in MODELS]
     yield "models", (0.2, 1, 10), [(f"detect `{n}`", detect, {"model": n}) for n in MODELS]
     sized = f"{detect} --sensor-size 128x128"
     rows = [(f"detect {name}", sized, {"form": name}) for name in FORMATS.split()]
@@ -133,8 +134,9 @@ class Inputs:
         return folder
 
     def model(self, name: str) -> Path:
-        brief = [] if name == "snn" else BRIEF
-        call(["train", self.data(10), "--out", self.folder / name, "--model", name, *brief])
+        """Trained only as far as its speed depends on that."""
+        seconds, effort = (10, ["--effort", "0.1"]) if name == "snn" else (1, BRIEF)
+        call(["train", self.data(seconds), "--out", self.folder / name, "--model", name, *effort])
         return self.folder / name
 
     def grid(self, seconds: float) -> Path:

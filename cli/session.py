@@ -16,6 +16,7 @@ from oddspike.cli.commands import commands
 from oddspike.errors import OddspikeError, OddspikeWarning
 
 MISTAKE_STATUS = 2
+MAX_DEFAULT_THREADS = 2
 _FIXES = {
     errno.ENOSPC: "Free some space, or write elsewhere.",
     errno.EDQUOT: "Free some space, or write elsewhere.",
@@ -30,6 +31,7 @@ class _Terminated(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(_default_threads()))
     atexit.register(gc.freeze)  # spares Python a last search of every module for garbage
     try:
         with _notes(), _stoppable():
@@ -50,6 +52,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         _say("error: out of memory. Use shorter recordings, or a machine with more.")
     return MISTAKE_STATUS
+
+
+def _default_threads() -> int:
+    """torch and BLAS would take every core of the host, however few a container may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_DEFAULT_THREADS)
 
 
 def _say(text: str) -> None:

@@ -17,6 +17,7 @@ from oddspike.errors import OddspikeError, OddspikeWarning, notify
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 60
+WORKER_BYTES = 1_500_000_000
 _LOCAL_CONFIG: dict[str, Any] = {
     # Dask's setting makes malloc return every large array to the system, which slows training.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
@@ -28,11 +29,12 @@ _ONE_AT_A_TIME = threading.Lock()
 """The threads of a user's worker would share torch's random numbers and the CPU clock."""
 
 
-def available_cores() -> int:
-    """The cores that this process may use, within any limit of its container."""
+def default_workers() -> int:
+    """One for each core that there is memory for, within any limits of our container."""
     from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
 
-    return CPU_COUNT
+    return max(min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES), 1)
 
 
 def run_jobs(
@@ -51,7 +53,7 @@ def run_jobs(
         raise OddspikeError(f"the number of workers must be at least 1, not {workers}.")
     if not jobs:
         return
-    n_workers = min(workers or available_cores(), len(jobs))
+    n_workers = 1 if len(jobs) == 1 else min(workers or default_workers(), len(jobs))
     with ExitStack() as stack:
         if scheduler is None and n_workers == 1:
             outcomes: Any = ((i, _attempt(function, job)) for i, job in enumerate(jobs))

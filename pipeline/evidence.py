@@ -38,10 +38,10 @@ def choose_samples(clips: Sequence[Clip], labelled: bool) -> list[Sample]:
         if anomalous.any():
             why = "caught" if clip.alarm[anomalous].any() else "missed"
             found[why].append((*_peak(clip, anomalous), i))
-        if labelled and clip.false_alarms().any():
-            found["false alarm"].append((*_peak(clip, clip.alarm & clip.quiet()), i))
+        for span in clip.false_alarm_spans() if labelled else ():
+            found["false alarm"].append((*_peak(clip, span), i))
         if len(clip.score):
-            highest.append((*_peak(clip, np.ones_like(anomalous)), i))
+            highest.append((*_peak(clip, slice(None)), i))
     samples: dict[int, Sample] = {}
     for why, peaks in (found if any(found.values()) else {"highest score": highest}).items():
         kinds_shown: list[list[str]] = []
@@ -96,8 +96,8 @@ def stretch(recording: Recording, first_window: int, n_windows: int) -> Recordin
     return Recording(recording.events[span], recording.sensor_size, start_us, end_us, truth)
 
 
-def _peak(clip: Clip, among: np.ndarray) -> tuple[float, int]:
-    window = int(np.where(among, clip.score, -np.inf).argmax())
+def _peak(clip: Clip, among: np.ndarray | slice) -> tuple[float, int]:
+    window = int(np.arange(len(clip.score))[among][clip.score[among].argmax()])
     return float(clip.score[window]), window
 
 

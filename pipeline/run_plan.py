@@ -17,7 +17,8 @@ from oddspike.simulator.loading import load_scenario
 from oddspike.simulator.scenario import Scenario
 
 BASELINES = ("event-rate", "evan", "future-frame")
-SHORT_DATASET = {"train_s": 60.0, "clips_per_kind": 4, "normal_clips": 12}
+SHORT_DATASET = {"clips_per_kind": 4, "normal_clips": 12}
+"""The normal data stay whole: they cost seconds, and the threshold needs them."""
 SHORT_EFFORT = 0.15
 """The share of their training steps that baselines get in a shortened run."""
 
@@ -88,24 +89,25 @@ class RunPlan:
         if self.scenario and self.scenario != load_scenario(self.source, self._changes):
             dataset = self.scenario.dataset
             cuts.append(
-                f"{dataset.train_s:g} s of normal data, {dataset.clips_per_kind} test clips of "
-                f"each kind and {dataset.normal_clips} normal ones"
+                f"{dataset.clips_per_kind} test clips of each kind and "
+                f"{dataset.normal_clips} normal ones"
             )
         if (share := self.effort_of(self.models[-1])) < 1:
             hurried = "the baselines" if self.effort is None else "every model"
             cuts.append(f"{100 * share:g}% of the usual training steps for {hurried}")
         if not cuts:
             return None
-        return (
-            f"This run is shortened: {'; '.join(cuts)}. "
-            "With --full, and no --effort, it gives the benchmark's figures."
-        )
+        remedy = "Add --full" if self.effort is None else "Use --full without --effort"
+        return f"This run is shortened: {'; '.join(cuts)}. {remedy} for the benchmark's figures."
 
     def recipe(self, data: DatasetFolder) -> dict[str, Any]:
         """What is needed to repeat the run, with files named without their folders."""
-        source = (
-            self.name if isinstance(self.source, Scenario) else Path(self.source).resolve().name
-        )
+        if isinstance(self.source, Scenario):
+            source = "SCENARIO"
+        elif is_built_in(self.source):
+            source = str(self.source)
+        else:
+            source = f"./{Path(self.source).resolve().name}"
         options = {
             "--model": self.models[0] if self.models[0] != "snn" else None,
             "--effort": self.effort,

@@ -68,6 +68,8 @@ def run(
         folder.claim(key, models, plan.given_data, force)
         if folder.finished:
             notify(f"{out} holds this run already, so nothing was redone. Add --force to redo it.")
+            if not (folder.path / "report.html").exists():
+                pipeline.report(folder.path)
             return read_stamped(folder.path / RESULTS_FILE, "run")
         results = _Run(plan, folder, workers).results()
         write_json(folder.path / RESULTS_FILE, results)

@@ -131,16 +131,16 @@ def plan(source, full=False, overrides=()):
 
 def test_only_full_gives_the_benchmarks_amounts():
     short, full = plan("conveyor"), plan("conveyor", full=True)
-    assert short.scenario.dataset.train_s < full.scenario.dataset.train_s == 120
+    assert short.scenario.dataset.clips_per_kind < full.scenario.dataset.clips_per_kind == 12
     assert short.effort_of("evan") < full.effort_of("evan") == short.effort_of("snn") == 1
     assert "--full" in short.shortening()
     assert full.shortening() is None
 
 
 def test_the_users_own_amounts_are_kept(tmp_path):
-    (tmp_path / "mine.toml").write_text('extends = "conveyor"\ndataset.train_s = 500')
-    assert plan(tmp_path / "mine.toml").scenario.dataset.train_s == 500
-    assert plan("conveyor", overrides=("dataset.train_s=500",)).scenario.dataset.train_s == 500
+    (tmp_path / "mine.toml").write_text('extends = "conveyor"\ndataset.normal_clips = 500')
+    assert plan(tmp_path / "mine.toml").scenario.dataset.normal_clips == 500
+    assert plan("conveyor", overrides=("dataset.normal_clips=500",)).scenario.dataset.normal_clips == 500
 
 
 def test_samples_are_the_clearest_catch_and_the_worst_mistakes():
