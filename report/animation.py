@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
+from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.recording import Recording
 from oddspike.report.pictures import (
@@ -58,6 +59,8 @@ def animate(
     )
     if scores is not None:
         reel.add_scores(scores)
+        if len(reel.maps) < len(reel):
+            raise OddspikeError("the scores do not cover this recording. Give its own, in full.")
     reel.add_events(recording.events, truth.anomalous if truth else None)
     return develop(reel, threshold)
 

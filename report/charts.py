@@ -24,7 +24,7 @@ from oddspike.report.canvas import (
 from oddspike.report.tables import Ranged, si
 
 Value = float | Ranged | None
-_LABEL_SPOTS = [(x, y) for y in (0, 9, -9, 18, -18, 27, -27) for x in (7, -7)]
+_LABEL_SPOTS = [(x, y) for y in (0, 13, -13, 22, -22, 31, -31, 40, -40) for x in (7, -7)]
 
 
 def curves(
@@ -162,7 +162,7 @@ def _name_points(figure: Figure, axes: Axes, names: Sequence[str], points: np.nd
             box = text.get_window_extent()
             if all(axes.bbox.contains(*c) for c in box.corners()) and not box.count_overlaps(taken):
                 break
-        taken.append(box)
-        if abs(y) > 9:
-            line = {"arrowstyle": "-", "color": "#aab2be", "linewidth": 0.6, "shrinkB": 4}
+        taken.append(box.padded(1))
+        if y:
+            line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
             axes.annotate("", points[i], (x, y), textcoords="offset points", arrowprops=line)

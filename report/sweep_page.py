@@ -24,7 +24,7 @@ from oddspike.report.sections.detection import curve_plots, mean_curves
 from oddspike.report.sections.energy import PRECISIONS, arithmetic_table
 from oddspike.report.sections.repeat import repeat
 from oddspike.report.sweep_results import Sweep
-from oddspike.report.tables import Column, Table, fixed, rough, si, whole
+from oddspike.report.tables import Column, Ranged, Table, fixed, rough, si, whole
 
 _MODEL = Column("Model")
 _MAX_CURVES = 8
@@ -44,6 +44,8 @@ def sweep_page(results: Json) -> Page:
             f"{len(sweep.unfinished):,} of {counted(len(results['cells']), 'cell')} did not "
             "finish. A model that lacks a scenario has no mean."
         )
+        if absent := sorted({cell["variant"] for cell in sweep.unfinished} - {*sweep.variants}):
+            cautions.append(f"There is no result for {', '.join(absent)}.")
         sections.append(
             Section(
                 "unfinished",
@@ -64,7 +66,7 @@ def sweep_page(results: Json) -> Page:
         " · ".join(["Sweep", *(counted(n, noun) for noun, n in sizes.items())]),
         answer,
         cards,
-        [_headline(sweep), *_plots(sweep)] if sweep.variants else [],
+        [_headline(sweep).without_empty_columns(), *_plots(sweep)] if sweep.variants else [],
         cautions,
         [*sections, repeat(results, [])],
     )
@@ -84,12 +86,16 @@ def _points(sweep: Sweep) -> list[tuple[str, bool, float, charts.Value]]:
 
 def _answer(sweep: Sweep) -> tuple[list[str], list[Card]]:
     sentences: list[str] = []
-    cards, points = [], _points(sweep)
+    cards, points = [], [point for point in _points(sweep) if point[0] not in sweep.supervised]
     for spiking in dict.fromkeys(point[1] for point in points):
         name, _, ops, auroc = next(point for point in points if point[1] == spiking)
-        family = "spiking model" if spiking else "model that does not spike"
+        family = "spiking model" if spiking else "non-spiking model"
         figure, interval = RANKING_COLUMNS[0].parts(auroc)
-        lead = f"The best {family} is {name}" if sentences else f"{name} detects best"
+        lead = (
+            f"The best {family} is {name}"
+            if sentences
+            else f"{name} detects best" + " without labels" * bool(sweep.supervised)
+        )
         sentences.append(
             f"{lead}, with a mean AUROC of {figure}, at {si(ops)} operations for each 50 ms."
         )
@@ -97,7 +103,13 @@ def _answer(sweep: Sweep) -> tuple[list[str], list[Card]]:
             Card(f"Best {family}", name, f"AUROC {figure}" + f" ({interval})" * bool(interval))
         )
         cards.append(Card(f"Operations of {name}", si(ops), "for each 50 ms"))
+    if len(points) > 1 and _overlap(points[0][3], points[1][3]):
+        sentences.append(f"The 95% intervals of {points[0][0]} and {points[1][0]} overlap.")
     return sentences or ["No model has a result on every scenario yet."], cards
+
+
+def _overlap(higher: charts.Value, lower: charts.Value) -> bool:
+    return isinstance(higher, Ranged) and isinstance(lower, Ranged) and higher.low <= lower.high
 
 
 def _headline(sweep: Sweep) -> Table:
@@ -221,4 +233,4 @@ def _unfinished(sweep: Sweep) -> Table:
     keys = ("variant", "scenario", "seed", "status", "error")
     columns = [_MODEL, *(Column(key.capitalize()) for key in keys[1:])]
     rows = [[cell.get(key) for key in keys] for cell in sweep.unfinished]
-    return Table("unfinished", "Cells without a result", columns, rows)
+    return Table("unfinished", "Cells without a result", columns, rows).without_empty_columns()

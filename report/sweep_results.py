@@ -22,6 +22,8 @@ class Sweep:
         for cell in done:
             self.cells[cell["variant"], cell["scenario"]].append(cell)
         self.spiking = {cell["variant"]: cell["spiking"] for cell in done}
+        self.supervised = {c["variant"] for c in done if c["model"].endswith("-supervised")}
+        """These learn from labels, so they show what the data allow and do not compete."""
         self.variants = sorted(self.spiking, key=lambda v: -(self.mean(v, "metrics", "auroc") or 0))
         self.seed_sd = {row["variant"]: row["auroc_seed_sd"] for row in results["table"]}
 

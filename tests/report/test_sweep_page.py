@@ -40,6 +40,22 @@ def test_a_model_that_lacks_a_scenario_has_no_mean(sweep_folder):
     assert len(page.table("unfinished").rows) == 2
 
 
+def test_a_supervised_control_does_not_win(results):
+    assert sweep_page(results).answer[0].startswith("snn detects best,")
+    for cell in results["cells"][:4]:
+        cell["model"] = "snn-supervised"
+    assert (
+        sweep_page(results).answer[0].startswith("<script>alert(1)</script> detects best without")
+    )
+
+
+@pytest.mark.parametrize(("margin", "said"), [(0.5, True), (0.0001, False)])
+def test_a_close_lead_is_called_close(results, margin, said):
+    for metrics in (cell["metrics"] for cell in results["cells"][:8]):
+        metrics["ci95"]["auroc"] = [metrics["auroc"] - margin, metrics["auroc"] + margin]
+    assert sweep_page(results).answer[-1].endswith("overlap.") == said
+
+
 def test_a_sweep_in_which_all_failed_still_has_a_page(results, tmp_path):
     for cell in results["cells"]:
         cell["status"] = "failed"

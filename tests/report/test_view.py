@@ -59,6 +59,12 @@ def test_the_map_glows_at_its_peak_and_only_an_alarm_is_framed():
     )
 
 
+def test_another_recordings_scores_are_refused():
+    scores = Scores(np.array([CLOCK_US]), np.ones(1), np.ones(1, bool), None, np.ones((1, 1, 1)), 8)
+    with pytest.raises(OddspikeError, match="do not cover"):
+        animate(noise(), scores)
+
+
 def test_chunks_change_no_frame():
     recording = noise()
     whole, chunked = (Reel((40, 30, 2), CLOCK_US, (0, 2_000_000)) for _ in range(2))
