@@ -13,11 +13,13 @@ from oddspike.cli.commands import commands
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted(ROOT.glob("docs/**/*.md"))
-PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, ROOT / "notebooks/README.md"]
 
 
 def each(pages):
-    return pytest.mark.parametrize("page", list(pages), ids=lambda page: page.stem)
+    return pytest.mark.parametrize(
+        "page", list(pages), ids=lambda page: page.relative_to(ROOT).as_posix()
+    )
 
 
 def tokens(page):
