@@ -1,6 +1,7 @@
 """Training the default spiking detector."""
 
 from contextlib import closing
+from itertools import islice
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
@@ -10,28 +11,29 @@ from oddspike.errors import OddspikeError
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.settings import Settings
 from oddspike.models.spiking.coincidence import Coincidences
-from oddspike.models.spiking.encoding import Encoding
+from oddspike.models.spiking.encoding import Encoder, Encoding
 from oddspike.models.spiking.examples import Examples, joined
+from oddspike.models.spiking.lull import learn_lull
 from oddspike.models.spiking.patterns import Patterns
 from oddspike.models.spiking.pooling import Pool
 from oddspike.models.spiking.rings import RINGS
 from oddspike.models.spiking.rivalry import learn_bank, learn_rivals
-from oddspike.models.spiking.scene import choose_encoding
+from oddspike.models.spiking.scene import choose_encoding, spread_over
 from oddspike.models.spiking.synthetic import ODDITIES
 from oddspike.models.training import scaled_steps
 from oddspike.network import Network
 from oddspike.progress import progress
 
 _CLIPS, _MIN_CLIPS, _STEPS = 1500, 30, 5000
-_MIN_PATCHES = 20
+_MIN_PATCHES, _LULL_CLIPS = 20, 200
 
 
 class DefaultSettings(Settings):
     dimensions: PositiveInt = 16
     patterns: PositiveInt = 24
-    bank_dimensions: PositiveInt = 16
+    bank_dimensions: PositiveInt = 24
     bank_patterns: PositiveInt = 64
-    novelty: NonNegativeFloat = 2.0
+    novelty: NonNegativeFloat = 1.5
 
 
 def fit_default(
@@ -43,7 +45,12 @@ def fit_default(
     network = backend.convert(Coincidences(RINGS), np.ones((1, 1, *encoding.shape), np.float32))
     oddities = list(ODDITIES)
     with closing(backend.engine(network)) as engine:
-        examples = Examples(data.normal, encoding, engine, Pool(network, encoding), options.seed)
+        pool = Pool(network, encoding)
+        lull = learn_lull(
+            pool(engine.run(Encoder(encoding)(clip.events, 0, clip.n_windows)))
+            for clip in islice(spread_over(data.normal), _LULL_CLIPS)
+        )
+        examples = Examples(data.normal, encoding, engine, pool, options.seed)
         clips = range(max(scaled_steps(_CLIPS, options), _MIN_CLIPS))
         pairs = [
             (examples.normal(), examples.odd(oddities[i % len(oddities)]))
@@ -72,4 +79,4 @@ def fit_default(
         weight=settings.novelty,
         seed=options.seed,
     )
-    return encoding, network, Patterns(**rivals, **bank)
+    return encoding, network, Patterns(**rivals, **bank, **lull)

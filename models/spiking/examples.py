@@ -15,7 +15,7 @@ from oddspike.recording import WINDOW_US, Recording, make_events
 _MAX_ONSETS = 6_000_000
 _CLIP_WINDOWS = 4
 _EXACT_SHARE, _CROWDED_SHARE = 0.4, 0.3
-_SPREAD, _DRIFT_S = 0.04, 1.5
+_SPREAD, _MAX_DRIFT, _SHORT_S = 0.04, 0.2, 7.0
 
 
 class Examples:
@@ -35,7 +35,7 @@ class Examples:
         self._binned = Encoding(encoding.shape[2], encoding.shape[1], CELL, encoding.beat_us)
         self._lead_windows = -(-encoding.memory_us // WINDOW_US)
         # A short recording shows few of the places at which normal things may happen.
-        self._drift = min(_DRIFT_S / duration_s, 0.25)
+        self._drift = _MAX_DRIFT * min(_SHORT_S / duration_s, 1) ** 1.5
 
     def normal(self) -> Patches:
         """Footage that is nearly as recorded, and sometimes two stretches laid over each other."""
@@ -58,5 +58,5 @@ class Examples:
 
 
 def joined(parts: Iterable[Patches]) -> Patches:
-    features, places = zip(*parts, strict=True)
-    return Patches(np.concatenate(features), np.concatenate(places, axis=1))
+    features, places, weights = zip(*parts, strict=True)
+    return Patches(np.vstack(features), np.hstack(places), np.hstack(weights))

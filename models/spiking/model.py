@@ -24,10 +24,11 @@ class Readout(ABC):
     """The host's small stage after the network. Every field is an array."""
 
     @abstractmethod
-    def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, LayerOps]:
-        """From spike counts by window, row, column and feature: evidence for each cell, and cost.
+    def __call__(self, counts: np.ndarray, memory: Any) -> tuple[np.ndarray, Any, LayerOps]:
+        """Judge spike counts by window, row, column and feature.
 
-        Evidence is float32, at least 0. Before the windows to judge, ``counts`` holds one more.
+        Gives float32 evidence of at least 0 for each cell, the ``memory`` for the next call (at
+        first it is None), and the work done.
         """
 
 
@@ -65,7 +66,7 @@ class _Scorer(Scorer):
     def __init__(self, model: SpikingDetector, backend: Backend) -> None:
         self._encoder, self._readout = Encoder(model.encoding), model.readout
         self._pool, self._tracker = Pool(model.network, model.encoding), Tracker(model.encoding)
-        self._previous = np.zeros((1, *self._pool.shape), np.uint8)
+        self._memory = None
         self._readout_ops = LayerOps("read-out", on_host=True)
         self._engine = backend.engine(model.network)
 
@@ -85,8 +86,6 @@ class _Scorer(Scorer):
         self._engine.close()
 
     def _read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
-        counts = np.concatenate([self._previous, self._pool(outputs)])
-        self._previous = counts[-1:]
-        evidence, ops = self._readout(counts)
+        evidence, self._memory, ops = self._readout(self._pool(outputs), self._memory)
         self._readout_ops += ops
         return self._tracker(evidence)

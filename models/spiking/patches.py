@@ -9,6 +9,7 @@ from oddspike.jit import kernel
 MIN_EDGES = 3
 """A patch with fewer spikes in the last feature, which counts edge pixels, is idle."""
 _PRIOR_EDGES, _FLOOR = 2.5, 0.02
+_BUSY_SHARE = 0.3
 
 
 class Patches(NamedTuple):
@@ -16,23 +17,40 @@ class Patches(NamedTuple):
     """The root of each feature's share of the edge pixels, and then the log of their number."""
     places: np.ndarray
     """Three rows: each patch's window, and the row and column of its first cell."""
+    weights: np.ndarray
+    """The share of a cell's evidence that the patch gives."""
 
 
 @kernel
-def _describe(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    n_windows, rows, cols, n_features = counts.shape
+def _find(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In a busy window only every other patch is taken. They still cover each cell twice."""
+    n_windows, rows, cols, _ = counts.shape
     places = np.empty((n_windows * rows * cols, 3), np.int32)
+    weights = np.full(len(places), 0.25, np.float32)
     n = 0
     for w in range(n_windows):
+        first = n
         for row in range(rows - 1):
             for col in range(cols - 1):
                 upper = np.int32(counts[w, row, col, -1]) + counts[w, row, col + 1, -1]
                 lower = np.int32(counts[w, row + 1, col, -1]) + counts[w, row + 1, col + 1, -1]
                 places[n, 0], places[n, 1], places[n, 2] = w, row, col
                 n += upper + lower >= MIN_EDGES
-    features = np.empty((n, n_features), np.float32)
-    for i in range(n):
-        w, row, col = places[i, 0], places[i, 1], places[i, 2]
+        if n - first > _BUSY_SHARE * rows * cols:
+            stop, n = n, first
+            for i in range(first, stop):
+                places[n, 1], places[n, 2] = places[i, 1], places[i, 2]
+                n += (places[i, 1] + places[i, 2]) % 2 == 0
+            weights[first:n] = 0.5
+    return places[:n].T.copy(), weights[:n].copy()
+
+
+@kernel
+def _describe(counts: np.ndarray, places: np.ndarray) -> np.ndarray:
+    n_features = counts.shape[3]
+    features = np.empty((places.shape[1], n_features), np.float32)
+    for i in range(len(features)):
+        w, row, col = places[0, i], places[1, i], places[2, i]
         a, b = counts[w, row, col], counts[w, row, col + 1]
         c, d = counts[w, row + 1, col], counts[w, row + 1, col + 1]
         out = features[i]
@@ -43,30 +61,27 @@ def _describe(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for j in range(n_features):
             out[j] = np.sqrt(out[j] * share + np.float32(_FLOOR))
         out[-1] = 0.3 * np.log(edges)
-    return features, places[:n].T.copy()
+    return features
 
 
 def describe(counts: np.ndarray) -> Patches:
     """The active patches, from counts by window, row, column and feature."""
-    return Patches(*_describe(counts))
-
-
-def describing_ops(counts: np.ndarray, features: np.ndarray) -> int:
-    """Four operations test a patch, and six make a feature."""
-    return 4 * counts[..., 0].size + 6 * features.size
+    places, weights = _find(counts)
+    return Patches(_describe(counts, places), places, weights)
 
 
 @kernel
-def cell_maps(
-    evidence: np.ndarray, window: np.ndarray, row: np.ndarray, col: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Give each patch's evidence to its cells, in proportion to the busiest of the four."""
+def to_cells(evidence: np.ndarray, places: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Add each patch's evidence to those of its cells that hold an edge."""
     maps = np.zeros(counts.shape[:3], np.float32)
     for i in range(len(evidence)):
-        w, top, left = window[i], row[i], col[i]
-        edges = counts[w, top : top + 2, left : left + 2, -1]
-        each = evidence[i] / edges.max()
-        for a in range(2):
-            for b in range(2):
-                maps[w, top + a, left + b] = max(maps[w, top + a, left + b], each * edges[a, b])
+        w, top, left = places[0, i], places[1, i], places[2, i]
+        for row in range(top, top + 2):
+            for col in range(left, left + 2):
+                maps[w, row, col] += evidence[i] * (counts[w, row, col, -1] > 0)
     return maps
+
+
+def patch_ops(counts: np.ndarray, patches: Patches) -> int:
+    """Five operations find a patch, six make a feature, and eight share out its evidence."""
+    return 5 * counts[..., 0].size + 6 * patches.features.size + 8 * len(patches.features)

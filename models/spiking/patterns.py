@@ -1,12 +1,14 @@
 """The default read-out: is a patch nearer to a normal pattern or to an odd one, or near to none?"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from oddspike.jit import kernel
+from oddspike.models.spiking.lull import shortfall
 from oddspike.models.spiking.model import Readout
-from oddspike.models.spiking.patches import cell_maps, describe, describing_ops
+from oddspike.models.spiking.patches import Patches, describe, patch_ops, to_cells
 from oddspike.ops import LayerOps
 
 
@@ -15,10 +17,15 @@ def _affine(points: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarr
     """Add ``points @ matrix`` to ``out``. Unlike BLAS, it rounds alike in batches of any size."""
     for i in range(len(points)):
         row = out[i]
-        for j in range(points.shape[1]):
-            value, weights = points[i, j], matrix[j]
+        point, whole = points[i], points.shape[1] // 4 * 4
+        for j in range(0, whole, 4):  # four terms for each trip of the sums through memory
+            a, b, c, d = point[j], point[j + 1], point[j + 2], point[j + 3]
             for k in range(len(row)):
-                row[k] += value * weights[k]
+                first = a * matrix[j, k] + b * matrix[j + 1, k]
+                row[k] += first + (c * matrix[j + 2, k] + d * matrix[j + 3, k])
+        for j in range(whole, len(point)):
+            for k in range(len(row)):
+                row[k] += point[j] * matrix[j, k]
     return out
 
 
@@ -47,29 +54,55 @@ class Patterns(Readout):
     """Normal patterns there."""
     novelty: np.ndarray
     """For each of the bank's patterns, the slope and offset from distance to log-odds."""
+    lull: np.ndarray
+    """The levels of ``lull.shortfall``."""
+    haunts: np.ndarray
+    """How active each cell usually is, with 1 for the most."""
 
-    def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, LayerOps]:
-        features, (window, row, col) = describe(counts[1:])
-        point = affine(features, self.contrast) + self.places[row, col]
-        closeness = affine(point, self.rivals).reshape(len(point), 2, self.rivals.shape[1] // 2)
-        normal, odd = closeness.max(axis=2).T
-        nearest, distance = nearest_pattern(affine(features, self.whitening), self.bank)
-        slope, offset = self.novelty[nearest].T
-        evidence = np.logaddexp(0, odd - normal + slope * distance + offset)
+    def __call__(self, counts: np.ndarray, memory: Any) -> tuple[np.ndarray, Any, LayerOps]:
+        patches = describe(counts)
+        log_odds = self._oddness(patches) + self._novelty(patches)
+        evidence = to_cells(patches.weights * np.logaddexp(0, log_odds), patches.places, counts)
+        missing, memory = shortfall(counts, self.lull, memory)
+        evidence += missing[:, None, None] * self.haunts
         matrices = self.contrast, self.rivals, self.whitening, self.bank
-        others = sum(matrix.shape[1] for matrix in matrices) + 8
+        # Each output of a matrix is then compared, squared or added to once more.
+        others = 2 * sum(matrix.shape[1] for matrix in matrices) + 12
         ops = LayerOps(
             "read-out",
             on_host=True,
-            accumulates=describing_ops(counts[1:], features) + len(features) * others,
-            multiply_accumulates=len(features) * sum(matrix[:-1].size for matrix in matrices),
+            accumulates=patch_ops(counts, patches) + len(log_odds) * others + 3 * evidence.size,
+            multiply_accumulates=len(log_odds) * sum(matrix[:-1].size for matrix in matrices),
         )
-        return cell_maps(evidence, window, row, col, counts[1:]), ops
+        return evidence, memory, ops
+
+    def _oddness(self, patches: Patches) -> np.ndarray:
+        _, row, col = patches.places
+        point = affine(patches.features, self.contrast) + self.places[row, col]
+        closeness = affine(point, self.rivals)
+        n = closeness.shape[1] // 2
+        return _best(closeness, n, 2 * n)[1] - _best(closeness, 0, n)[1]
+
+    def _novelty(self, patches: Patches) -> np.ndarray:
+        nearest, distance = nearest_pattern(affine(patches.features, self.whitening), self.bank)
+        slope, offset = self.novelty[nearest].T
+        return np.maximum(slope * distance + offset, 0)
+
+
+@kernel
+def _best(closeness: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """The place and value of each row's maximum. numpy is slow at this on short rows."""
+    places, values = np.empty(len(closeness), np.int64), np.empty(len(closeness), np.float32)
+    for i in range(len(closeness)):
+        place, value = start, closeness[i, start]
+        for k in range(start + 1, stop):
+            place = k if closeness[i, k] > value else place
+            value = max(value, closeness[i, k])
+        places[i], values[i] = place, value
+    return places, values
 
 
 def nearest_pattern(points: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each point's nearest pattern, and its distance from it."""
-    closeness = affine(points, patterns)
-    nearest = closeness.argmax(axis=1)
-    squared = np.square(points).sum(axis=1) - 2 * closeness[np.arange(len(points)), nearest]
-    return nearest, np.sqrt(np.maximum(squared, 0))
+    nearest, closeness = _best(affine(points, patterns), 0, patterns.shape[1])
+    return nearest, np.sqrt(np.maximum(np.square(points).sum(axis=1) - 2 * closeness, 0))

@@ -20,13 +20,13 @@ class Ring(NamedTuple):
 
 
 RINGS = (
-    Ring(1, (0,)),
     Ring(1, (1,)),
     Ring(1, (2, 3)),
-    Ring(3, (0,)),
+    Ring(2, (0,)),
+    Ring(2, (0, 1), opposite=True),
     Ring(3, (1,)),
     Ring(3, (2,)),
-    Ring(3, (0, 1), opposite=True),
+    Ring(5, (0, 1), opposite=True),
     Ring(7, (0, 1)),
-    Ring(7, (0, 1), opposite=True),
+    Ring(10, (0, 1, 2), opposite=True),
 )

@@ -83,7 +83,7 @@ def learn_bank(
 ) -> dict[str, np.ndarray]:
     """The ``whitening``, ``bank`` and ``novelty`` of ``Patterns``.
 
-    Novelty adds nothing to the median normal patch, and ``weight`` to one in a hundred.
+    Novelty adds nothing to most normal patches, and ``weight`` to one in a hundred.
     """
     rng = np.random.default_rng(seed)
     features = rng.choice(normal.features, _BANK_SAMPLES)
@@ -93,9 +93,9 @@ def learn_bank(
     nearest, distance = nearest_pattern(affine(features, whitening), bank)
     totals = np.bincount(nearest, distance, n_patterns) + _PRIOR_PATCHES * distance.mean()
     usual = totals / (np.bincount(nearest, minlength=n_patterns) + _PRIOR_PATCHES) + 1e-3
-    median, rare = np.quantile(distance / usual[nearest], [0.5, 0.99])
-    gain = weight / max(rare - median, 0.1)
-    novelty = np.stack([gain / usual, np.full(n_patterns, -gain * median)], axis=1)
+    common, rare = np.quantile(distance / usual[nearest], [0.8, 0.99])
+    gain = weight / max(rare - common, 0.1)
+    novelty = np.stack([gain / usual, np.full(n_patterns, -gain * common)], axis=1)
     return {"whitening": whitening, "bank": bank, "novelty": novelty.astype(np.float32)}
 
 

@@ -15,6 +15,7 @@ MIN_BEAT_US, MAX_BEAT_US = 1_000, 250_000
 _PIXELS_PER_BEAT = 1.3
 _FIRST_BEAT_US, _ROUNDS = 25_000, 4
 _MAX_EVENTS = 2_000_000
+_WIDEST_PX, _MIN_SIDE_PX = 12, 64
 
 
 def spread_over(recordings: Sequence[Recording]) -> Iterator[Recording]:
@@ -36,7 +37,26 @@ def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Enc
     for _ in range(_ROUNDS):  # what counts as an onset depends on the beat in turn
         beat_us = _PIXELS_PER_BEAT * _crossing_us(sample, encoding)
         encoding = replace(encoding, beat_us=int(np.clip(beat_us, MIN_BEAT_US, MAX_BEAT_US)))
-    return encoding
+    return _coarsened(sample, encoding)
+
+
+def _coarsened(sample: Sequence[np.ndarray], encoding: Encoding) -> Encoding:
+    """Bin further where objects are so wide that no ring would reach across them."""
+    _, height, width = encoding.shape
+    passing_us = np.concatenate([_passing_us(Encoder(encoding).onsets(e)) for e in sample])
+    if not len(passing_us):
+        return encoding
+    # Half of the waits are for the next object, so the usual width is the lower quartile.
+    width_px = np.quantile(passing_us, 0.25) / encoding.beat_us * _PIXELS_PER_BEAT
+    factor = max(min(width_px / _WIDEST_PX, min(height, width) / _MIN_SIDE_PX), 1)
+    beat_us = min(int(encoding.beat_us * factor), MAX_BEAT_US)
+    return replace(encoding, cell_px=round(encoding.cell_px * factor), beat_us=beat_us)
+
+
+def _passing_us(onsets: np.ndarray) -> np.ndarray:
+    """The times from an onset to the next at its pixel, where that has the other polarity."""
+    x, y, t_us, p = onsets[np.lexsort(onsets[:, :2].T)].T
+    return np.diff(t_us)[(np.diff(x) == 0) & (np.diff(y) == 0) & (np.diff(p) != 0)]
 
 
 def _crossing_us(sample: Sequence[np.ndarray], encoding: Encoding) -> float:

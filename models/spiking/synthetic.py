@@ -19,10 +19,16 @@ class Distortion:
     """As a share of the view's width and height."""
     rate: float = 1.0
     """The speed of playback; below 0, backwards."""
+    ripple_px: float = 0.0
+    """The height of waves that bend the picture."""
 
     def then(self, other: "Distortion") -> "Distortion":
-        matrix = other.matrix @ self.matrix
-        return Distortion(matrix, self.shift + other.shift, self.rate * other.rate)
+        return Distortion(
+            other.matrix @ self.matrix,
+            self.shift + other.shift,
+            self.rate * other.rate,
+            self.ripple_px + other.ripple_px,
+        )
 
 
 Rng = np.random.Generator
@@ -59,6 +65,7 @@ ODDITIES: dict[str, Callable[[Rng], Distortion]] = {
     "larger": lambda rng: _zoom(rng, np.exp(rng.uniform(0.35, 0.85))),
     "smaller": lambda rng: _zoom(rng, np.exp(-rng.uniform(0.35, 0.7))),
     "stretched": _stretch,
+    "bent": lambda rng: Distortion(ripple_px=rng.uniform(1.5, 3)),
     "moved": _move,
     "mixed": _mix,
 }
@@ -121,9 +128,19 @@ class Footage:
         onsets = _resample(
             self._clips[i][chosen], self._slopes[i][chosen], distortion.matrix, shift, self._size
         )
+        if distortion.ripple_px:
+            onsets = self._rippled(rng, onsets, distortion.ripple_px)
         if rate > 0:
             onsets[:, 2] = duration_us + (onsets[:, 2] - end_us) / rate
         else:
             onsets[:, 2] = (onsets[:, 2] - end_us) / rate
             onsets[:, 3] ^= 1
         return onsets
+
+    def _rippled(self, rng: Rng, onsets: np.ndarray, height_px: float) -> np.ndarray:
+        """Slide rows and then columns, each as a whole, so that no hole opens."""
+        length_px = rng.uniform(14, 28)
+        for axis in (0, 1):
+            phase = 2 * np.pi * (onsets[:, 1 - axis] / length_px + rng.random())
+            onsets[:, axis] += np.rint(height_px * np.sin(phase)).astype(int)
+        return onsets[((onsets[:, :2] >= 0) & (onsets[:, :2] < self._size)).all(axis=1)]

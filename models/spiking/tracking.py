@@ -7,7 +7,7 @@ from oddspike.models.spiking.encoding import Encoding
 from oddspike.ops import LayerOps
 from oddspike.recording import WINDOW_US
 
-_KEEP, _HOLD = 0.5, 0.5
+_KEEP, _HOLD = 0.65, 0.3
 _OPS_PER_CELL = 9
 
 
@@ -41,11 +41,11 @@ class Tracker:
     def __init__(self, encoding: Encoding) -> None:
         rows, cols = encoding.cells
         self._trail = np.zeros((rows + 2, cols + 2), np.float32)
-        self._filling_windows = 1 + encoding.memory_us / WINDOW_US
+        self._filling_windows = encoding.memory_us / WINDOW_US
         self._score, self._n_windows, self._n_cells = 0.0, 0, 0
 
     def __call__(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        seen = self._n_windows + 1 + np.arange(len(evidence))
+        seen = self._n_windows + np.arange(len(evidence))
         trust = np.minimum(seen / self._filling_windows, 1)
         maps = np.empty_like(evidence)
         scores = _track(evidence, trust, self._trail, self._score, maps)
