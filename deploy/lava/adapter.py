@@ -30,10 +30,20 @@ def require_lava() -> None:
         raise OddspikeError(f"Lava is not installed. Install it with: {INSTALL_COMMAND}")
 
 
-@functools.cache
-def import_lava() -> None:
-    """Call this before importing anything from ``lava``. No arithmetic of Lava's is changed."""
+def import_lava(conv: bool = True) -> None:
+    """Call this before importing anything from ``lava``. No arithmetic of Lava's is changed.
+
+    Lava's ``Conv`` takes longer to import than all the rest, and ``conv=False`` leaves it out.
+    """
     require_lava()
+    _import_runtime()
+    _mend_reshaping()
+    if conv:
+        _mend_convolution()
+
+
+@functools.cache
+def _import_runtime() -> None:
     dataclass = dataclasses.dataclass
 
     def hashable_encoder(cls: Any = None, **options: Any) -> Any:
@@ -51,10 +61,8 @@ def import_lava() -> None:
     # Lava needs to fork, and would otherwise impose that on the whole program.
     actors.SystemProcess._Popen = staticmethod(multiprocessing.get_context("fork").Process._Popen)
 
-    _mend_convolution()
-    _mend_reshaping()
 
-
+@functools.cache
 def _mend_convolution() -> None:
     """Lava holds a kernel's geometry as int8, which numpy 2 no longer widens to hold a size."""
     utils: Any = import_module("lava.proc.conv.utils")

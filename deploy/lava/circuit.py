@@ -14,9 +14,8 @@ from oddspike.deploy.synapses import synapse_matrix
 from oddspike.deploy.timing import extra_delay, lags
 from oddspike.network import INPUT, Conv, Layer, Network, Projection
 
-import_lava()
+import_lava(conv=False)
 
-from lava.proc.conv.process import Conv as LavaConv
 from lava.proc.dense.process import Dense
 from lava.proc.lif.process import LIF
 from lava.proc.sparse.process import DelaySparse, Sparse
@@ -113,6 +112,9 @@ class Circuit:
 
 def _convolution(conv: Conv, source: tuple[int, ...], message_bits: int) -> Any:
     """Lava convolves where torch correlates, and keeps its channels last."""
+    import_lava(conv=True)
+    from lava.proc.conv.process import Conv as LavaConv
+
     geometry = {f: tuple(map(int, getattr(conv, f))) for f in ("stride", "padding", "dilation")}
     return LavaConv(
         weight=conv.weight[:, :, ::-1, ::-1].transpose(0, 2, 3, 1).astype(np.int32),

@@ -2,4 +2,4 @@
 
 from oddspike.deploy.lava.adapter import import_lava
 
-import_lava()
+import_lava(conv=False)
