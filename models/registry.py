@@ -6,9 +6,9 @@ from oddspike.errors import unknown_choice
 from oddspike.model import Model
 
 MODELS = {
-    "snn": "spiking.default:DefaultSnn",
-    "snn-predictive": "spiking.predictive:PredictiveSnn",
-    "snn-supervised": "spiking.supervised:SupervisedSnn",
+    "snn": "spiking.families:DefaultSnn",
+    "snn-predictive": "spiking.families:PredictiveSnn",
+    "snn-supervised": "spiking.families:SupervisedSnn",
     "event-rate": "event_rate:EventRate",
     "hats": "hats.model:Hats",
     "evan": "evan.variants:Evan",

@@ -26,7 +26,7 @@ def _edges(counts: np.ndarray) -> np.ndarray:
 def shortfall(
     counts: np.ndarray, lull: np.ndarray, level: float | None
 ) -> tuple[np.ndarray, float | None]:
-    """Evidence for each window, by how far activity is below normal's lowest, and the last level."""
+    """Each window's evidence, by how far activity is below its lowest; and the last level."""
     usual, prior, lowest, gain = lull
     levels = _smooth(_edges(counts), usual if level is None else level)
     evidence = gain * np.maximum(np.log((lowest + prior) / (levels + prior)), 0)

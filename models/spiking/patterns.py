@@ -5,33 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.jit import kernel
+from oddspike.models.spiking.linear import affine, best, nearest_pattern
 from oddspike.models.spiking.lull import shortfall
 from oddspike.models.spiking.model import Readout
 from oddspike.models.spiking.patches import Patches, describe, patch_ops, to_cells
 from oddspike.ops import LayerOps
-
-
-@kernel
-def _affine(points: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Add ``points @ matrix`` to ``out``. Unlike BLAS, it rounds alike in batches of any size."""
-    for i in range(len(points)):
-        row = out[i]
-        point, whole = points[i], points.shape[1] // 4 * 4
-        for j in range(0, whole, 4):  # four terms for each trip of the sums through memory
-            a, b, c, d = point[j], point[j + 1], point[j + 2], point[j + 3]
-            for k in range(len(row)):
-                first = a * matrix[j, k] + b * matrix[j + 1, k]
-                row[k] += first + (c * matrix[j + 2, k] + d * matrix[j + 3, k])
-        for j in range(whole, len(point)):
-            for k in range(len(row)):
-                row[k] += point[j] * matrix[j, k]
-    return out
-
-
-def affine(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """The last row of the matrix is the offset."""
-    return _affine(points, matrix, np.tile(matrix[-1], (len(points), 1)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,28 +59,9 @@ class Patterns(Readout):
         point = affine(patches.features, self.contrast) + self.places[row, col]
         closeness = affine(point, self.rivals)
         n = closeness.shape[1] // 2
-        return _best(closeness, n, 2 * n)[1] - _best(closeness, 0, n)[1]
+        return best(closeness, n, 2 * n)[1] - best(closeness, 0, n)[1]
 
     def _novelty(self, patches: Patches) -> np.ndarray:
         nearest, distance = nearest_pattern(affine(patches.features, self.whitening), self.bank)
         slope, offset = self.novelty[nearest].T
         return np.maximum(slope * distance + offset, 0)
-
-
-@kernel
-def _best(closeness: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """The place and value of each row's maximum. numpy is slow at this on short rows."""
-    places, values = np.empty(len(closeness), np.int64), np.empty(len(closeness), np.float32)
-    for i in range(len(closeness)):
-        place, value = start, closeness[i, start]
-        for k in range(start + 1, stop):
-            place = k if closeness[i, k] > value else place
-            value = max(value, closeness[i, k])
-        places[i], values[i] = place, value
-    return places, values
-
-
-def nearest_pattern(points: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest pattern, and its distance from it."""
-    nearest, closeness = _best(affine(points, patterns), 0, patterns.shape[1])
-    return nearest, np.sqrt(np.maximum(np.square(points).sum(axis=1) - 2 * closeness, 0))

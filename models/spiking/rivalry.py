@@ -1,5 +1,7 @@
 """Learning the patterns of the default read-out."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,8 +9,8 @@ from torch.nn import functional
 
 from oddspike.model import FitOptions
 from oddspike.models.hats.bank import Codebook
+from oddspike.models.spiking.linear import affine, as_affine, nearest_pattern
 from oddspike.models.spiking.patches import Patches
-from oddspike.models.spiking.patterns import affine, nearest_pattern
 from oddspike.models.training import Objective, seeded, train
 
 _HALF_BATCH = 256
@@ -44,25 +46,28 @@ class _Rivals(nn.Module):
 
 def learn_rivals(
     normal: Patches,
-    odd: Patches,
+    odd: Sequence[Patches],
     cells: tuple[int, int],
-    *,
     dimensions: int,
     n_patterns: int,
     steps: int,
     options: FitOptions,
 ) -> dict[str, np.ndarray]:
-    """The ``contrast``, ``places`` and ``rivals`` of ``Patterns``."""
-    features = np.concatenate([normal.features, odd.features])
-    _, row, col = np.concatenate([normal.places, odd.places], axis=1).astype(np.int64)
-    variances, axes = np.linalg.eigh(np.cov(features[:: 1 + len(features) // 100_000].T))
+    """The ``contrast``, ``places`` and ``rivals`` of ``Patterns``. The odd sets weigh alike."""
+    sets = [normal, *odd]
+    sample = np.vstack([features[:: 1 + len(features) // 50_000] for features, _, _ in sets])
+    variances, axes = np.linalg.eigh(np.cov(sample.T))
     whiten = (axes / np.sqrt(variances + 0.02 * variances.mean() + 1e-9)).astype(np.float32)
-    mean, n_normal = features.mean(axis=0, dtype=float).astype(np.float32), len(normal.features)
-    columns = (features - mean) @ whiten, row, col
+    mean = sample.mean(axis=0, dtype=float).astype(np.float32)
+    sizes = [_HALF_BATCH] + [_HALF_BATCH // len(odd)] * len(odd)
 
     def draw(rng: np.random.Generator) -> list[Tensor]:
-        chosen = rng.integers([[0], [n_normal]], [[n_normal], [len(row)]], (2, _HALF_BATCH)).ravel()
-        return [torch.from_numpy(column[chosen]) for column in columns]
+        picks = [
+            (s, rng.integers(len(s.features), size=n)) for s, n in zip(sets, sizes, strict=True)
+        ]
+        features = (np.vstack([s.features[i] for s, i in picks]) - mean) @ whiten
+        row, col = np.hstack([s.places[1:, i] for s, i in picks]).astype(np.int64)
+        return [torch.from_numpy(column) for column in (features, row, col)]
 
     with seeded(options.seed):
         module = _Rivals(len(mean), cells, dimensions, n_patterns)
@@ -72,14 +77,14 @@ def learn_rivals(
     contrast = whiten @ learned["contrast.weight"].T
     shift = np.log(_NORMAL_WEIGHT) * (np.arange(2 * n_patterns) >= n_patterns)
     return {
-        "contrast": _stack(contrast, learned["contrast.bias"] - mean @ contrast),
+        "contrast": as_affine(contrast, learned["contrast.bias"] - mean @ contrast),
         "places": learned["waves"] @ learned["place"],
-        "rivals": _stack(learned["rivals.weight"].T, learned["rivals.bias"] + shift),
+        "rivals": as_affine(learned["rivals.weight"].T, learned["rivals.bias"] + shift),
     }
 
 
 def learn_bank(
-    normal: Patches, *, dimensions: int, n_patterns: int, weight: float, seed: int
+    normal: Patches, dimensions: int, n_patterns: int, weight: float, seed: int
 ) -> dict[str, np.ndarray]:
     """The ``whitening``, ``bank`` and ``novelty`` of ``Patterns``.
 
@@ -88,8 +93,8 @@ def learn_bank(
     rng = np.random.default_rng(seed)
     features = rng.choice(normal.features, _BANK_SAMPLES)
     book = Codebook.fit(features, dimensions, n_patterns, rng)
-    whitening = _stack(book.projection, -book.mean @ book.projection)
-    bank = _stack(book.centres.T, -np.square(book.centres).sum(axis=1) / 2)
+    whitening = as_affine(book.projection, -book.mean @ book.projection)
+    bank = as_affine(book.centres.T, -np.square(book.centres).sum(axis=1) / 2)
     nearest, distance = nearest_pattern(affine(features, whitening), bank)
     totals = np.bincount(nearest, distance, n_patterns) + _PRIOR_PATCHES * distance.mean()
     usual = totals / (np.bincount(nearest, minlength=n_patterns) + _PRIOR_PATCHES) + 1e-3
@@ -97,7 +102,3 @@ def learn_bank(
     gain = weight / max(rare - common, 0.1)
     novelty = np.stack([gain / usual, np.full(n_patterns, -gain * common)], axis=1)
     return {"whitening": whitening, "bank": bank, "novelty": novelty.astype(np.float32)}
-
-
-def _stack(matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.vstack([matrix, offset]), np.float32)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddspike.errors import OddspikeError
 from oddspike.models.spiking.encoding import CELL, QUIET_BEATS, Encoder, Encoding
 from oddspike.models.spiking.slopes import slopes_us
 from oddspike.recording import Recording, SensorSize
@@ -14,7 +15,7 @@ MAX_PIXELS = 23_000
 MIN_BEAT_US, MAX_BEAT_US = 1_000, 250_000
 _PIXELS_PER_BEAT = 1.3
 _FIRST_BEAT_US, _ROUNDS = 25_000, 4
-_MAX_EVENTS = 2_000_000
+_MAX_EVENTS, _MIN_EXAMPLES = 1_000_000, 10
 _WIDEST_PX, _MIN_SIDE_PX = 12, 64
 
 
@@ -24,6 +25,14 @@ def spread_over(recordings: Sequence[Recording]) -> Iterator[Recording]:
         yield recordings[i]
 
 
+def require_activity(n_examples: int, source: str = "the training recordings") -> None:
+    if n_examples < _MIN_EXAMPLES:
+        raise OddspikeError(
+            f"{source} show almost no moving edges, so there is nothing to learn. "
+            "Record the scene while it is active, or use --model event-rate for a still one."
+        )
+
+
 def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Encoding:
     """The finest pixels that fit the chip, and a beat in which the usual edge moves one or two."""
     encoding = Encoding(sensor_size[0], sensor_size[1], CELL, _FIRST_BEAT_US)
@@ -31,8 +40,8 @@ def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Enc
         encoding = replace(encoding, cell_px=encoding.cell_px + 1)
     sample: list[np.ndarray] = []
     for recording in spread_over(normal):
-        sample.append(recording.events[: _MAX_EVENTS // 2])
-        if sum(map(len, sample)) > _MAX_EVENTS // 2:
+        sample.append(recording.events[:_MAX_EVENTS])
+        if sum(map(len, sample)) > _MAX_EVENTS:
             break
     for _ in range(_ROUNDS):  # what counts as an onset depends on the beat in turn
         beat_us = _PIXELS_PER_BEAT * _crossing_us(sample, encoding)

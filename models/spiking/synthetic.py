@@ -72,7 +72,7 @@ ODDITIES: dict[str, Callable[[Rng], Distortion]] = {
 
 
 def slight(rng: Rng, spread: float, drift: float) -> Distortion:
-    """A change that leaves a scene normal: ``spread`` in angle, size and speed; ``drift`` in place."""
+    """A change of angle, size and speed by ``spread``, and of place by ``drift``."""
     angle, size, speed = rng.normal(0, spread, 3)
     return Distortion(_rotation(angle) * np.exp(size), rng.normal(0, drift, 2), np.exp(speed))
 
