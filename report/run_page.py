@@ -100,7 +100,7 @@ def _cost_answer(run: RunFolder) -> str:
     standing = "does better:" if auroc[rival] > own_auroc else "reaches"
     figures = f"{fixed(auroc[rival])} with {si(ops[rival])}"
     if (effort := run.models[rival]["training"]["effort"]) < 1:
-        figures += f", after {percent(effort)} of its usual training"
+        figures += f", after {100 * effort:g}% of its usual training"
     return f"{text} The best other model, {rival}, {standing} {figures}."
 
 

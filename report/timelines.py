@@ -14,6 +14,7 @@ from oddspike.report.canvas import FAINT, GREY, INK, canvas, label, legend, name
 from oddspike.report.pictures import ALARM
 
 WINDOW_S = WINDOW_US / 1e6
+RASTER_ROWS = 80
 _MAX_POINTS = 600
 _TRUTH_TINT = "#ffd0e6"
 
@@ -70,16 +71,17 @@ def every_clip(groups: Mapping[str, Sequence[Clip]]) -> Figure:
 
 
 def raster(layers: Mapping[str, tuple[np.ndarray, np.ndarray]], step_us: int) -> Figure:
-    """A dash for each spike, from each layer's steps and neuron indices."""
+    """A row for some of the neurons that fired, from each layer's steps and neuron indices."""
     n_steps = 1 + max(step.max(initial=0) for step, _ in layers.values())
-    dash_pt = float(np.clip(250 / n_steps, 1, 8))
+    dash_pt = float(np.clip(220 / n_steps, 1, 8))
     with canvas(0.5 + 0.75 * len(layers)) as figure:
         grid = figure.subplots(len(layers), squeeze=False, sharex=True)[:, 0]
         for axes, (name, (step, index)) in zip(grid, layers.items(), strict=True):
-            t_ms = (step + 0.5) * step_us / 1e3
-            axes.plot(
-                t_ms, index, "_", ms=dash_pt, mew=0.5, c="#1666c5", alpha=0.5, rasterized=True
-            )
+            fired = np.unique(index)
+            shown = fired[:: -(-len(fired) // RASTER_ROWS) or 1]
+            kept = np.isin(index, shown)
+            t_ms, row = (step[kept] + 0.5) * step_us / 1e3, np.searchsorted(shown, index[kept])
+            axes.plot(t_ms, row, "_", ms=dash_pt, mew=0.9, c="#1666c5", rasterized=True)
             axes.set_title(label(name, 56), pad=3, size=9)
             axes.set(yticks=[], xlim=(0, n_steps * step_us / 1e3))
             axes.invert_yaxis()

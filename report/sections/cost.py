@@ -48,7 +48,7 @@ def spikes(run: RunFolder) -> Section:
     layers, step_us = run.spikes()
     blocks: list[Block] = []
     if layers:
-        note = "A dash for each spike of a sample of neurons, from the top of the view down."
+        note = f"A row for each of up to {timelines.RASTER_ROWS} neurons, among those that fired."
         blocks.append(Plot("raster", "Spike raster", timelines.raster(layers, step_us), note))
     if run.deploy:
         rates = {layer["name"]: layer["spikes_per_50ms"] for layer in run.deploy["layers"]}

@@ -84,7 +84,13 @@ def write_run(folder, truths=TRUTHS, **changes):
         np.savez(folder / "samples" / f"{sample['clip']}.npz", counts=counts, **maps, **cells)
     step, index = rng.integers(0, 40, (2, 300))
     np.savez(
-        folder / "spikes.npz", layers=["input"], step_us=25_000, step_input=step, index_input=index
+        folder / "spikes.npz",
+        layers=["input", "silent"],
+        step_silent=step[:0],
+        index_silent=index[:0],
+        step_us=25_000,
+        step_input=step,
+        index_input=index,
     )
     results = {
         "source": {"kind": "data", "name": NAMES[0], "sensor_size": [30, 21, 2], "train_s": 39},
