@@ -11,7 +11,8 @@ from oddspike.recording import WINDOW_US
 WINDOWS_PER_MIN = 60_000_000 / WINDOW_US
 _BLOCK_WINDOWS = 20
 _MIN_BLOCKS = 16
-_TAIL_SHARE = 0.4
+_TAIL_SHARE, _TAIL_PEAKS = 0.6, 14
+_RELEASE_SPREADS = 2.5
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def calibrate(scores: Sequence[np.ndarray], false_alarms_per_min: float) -> Cali
 
     Neighbouring windows rise and fall together, so the unit is the peak of each second. Where the
     data are too short to show the rate asked for, an exponential tail extends the highest peaks.
+    Its scale is itself uncertain, and allowing for that gives the Pareto form that is used here.
     """
     if not 0 < false_alarms_per_min <= 60:
         raise OddspikeError(
@@ -51,13 +53,12 @@ def calibrate(scores: Sequence[np.ndarray], false_alarms_per_min: float) -> Cali
         [clip[i : i + block].max() for clip in scores for i in range(0, len(clip), block)]
     )
     allowed = false_alarms_per_min * n_windows / WINDOWS_PER_MIN
-    n_tail = min(max(round(_TAIL_SHARE * len(peaks)), 1), max(round(4 * allowed), 12))
+    n_tail = min(max(round(_TAIL_SHARE * len(peaks)), 1), max(round(4 * allowed), _TAIL_PEAKS))
     base = peaks[max(len(peaks) - n_tail - 1, 0)]
     spread = float(np.mean(peaks[-n_tail:] - base))
     if allowed < n_tail:
-        threshold = float(base + spread * np.log(n_tail / allowed))
+        threshold = float(base + spread * n_tail * ((n_tail / allowed) ** (1 / n_tail) - 1))
     else:
         threshold = float(np.quantile(peaks, max(1 - allowed / len(peaks), 0)))
-    return Calibration(
-        threshold, threshold - spread, false_alarms_per_min, n_windows * WINDOW_US / 1e6
-    )
+    release = max(threshold - _RELEASE_SPREADS * spread, min(float(base), threshold))
+    return Calibration(threshold, release, false_alarms_per_min, n_windows * WINDOW_US / 1e6)

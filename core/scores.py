@@ -38,7 +38,8 @@ class Scores:
         parts = [part for part in parts if len(part)] or parts[:1]
         columns = ("t_start_us", "score", "alarm", "place_px", "maps")
         joined = (np.concatenate([getattr(part, name) for part in parts]) for name in columns)
-        return replace(parts[0], **dict(zip(columns, joined, strict=True)))
+        t_start_us, score, alarm, place_px, maps = joined
+        return cls(t_start_us, score, alarm, place_px, maps, parts[0].map_cell_px)
 
 
 @dataclass(frozen=True)

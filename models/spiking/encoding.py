@@ -22,6 +22,7 @@ QUIET_BEATS = 4
 BUSY_BEATS = 12
 """…or no onset for so long, so that a pixel that never rests is still heard."""
 _LONG_AGO_US = -(2**62)
+_COUNTED_US, _ONSET_US, _EVENT_US, _RUN = range(4)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Encoding:
     cell_px: int
     """How many of the sensor's pixels are binned into ``CELL`` of the network's."""
     beat_us: int
-    """The unit in which ages are told: the time in which a usual edge moves a pixel or two."""
+    """The unit in which ages are told: the time in which a usual edge moves about a pixel."""
+    burst: int = 1
+    """An event counts only as at least this many in a row, each within a beat. Noise seldom is."""
 
     @property
     def shape(self) -> Shape:
@@ -58,16 +61,27 @@ class Encoding:
 
 @kernel
 def _find_onsets(
-    events: np.ndarray, binned: np.ndarray, beat_us: int, latest_us: np.ndarray, out: np.ndarray
+    events: np.ndarray,
+    binned: np.ndarray,
+    beat_us: int,
+    burst: int,
+    pixels: np.ndarray,
+    out: np.ndarray,
 ) -> int:
     n = 0
     for i in range(len(events)):
         x, y, t_us = binned[events[i]["x"]], binned[events[i]["y"]], events[i]["t"]
         p = events[i]["p"]
-        quiet = t_us - latest_us[y, x, p, 0] > QUIET_BEATS * beat_us
-        onset = quiet | (t_us - latest_us[y, x, p, 1] > BUSY_BEATS * beat_us)
-        latest_us[y, x, p, 0] = t_us
-        latest_us[y, x, p, 1] = t_us if onset else latest_us[y, x, p, 1]
+        if burst > 1:
+            follows = t_us - pixels[y, x, p, _EVENT_US] <= beat_us
+            pixels[y, x, p, _EVENT_US] = t_us
+            pixels[y, x, p, _RUN] = pixels[y, x, p, _RUN] + 1 if follows else 1
+            if pixels[y, x, p, _RUN] < burst:
+                continue
+        quiet = t_us - pixels[y, x, p, _COUNTED_US] > QUIET_BEATS * beat_us
+        onset = quiet | (t_us - pixels[y, x, p, _ONSET_US] > BUSY_BEATS * beat_us)
+        pixels[y, x, p, _COUNTED_US] = t_us
+        pixels[y, x, p, _ONSET_US] = t_us if onset else pixels[y, x, p, _ONSET_US]
         out[n, 0], out[n, 1], out[n, 2], out[n, 3] = x, y, t_us, p
         n += onset
     return n
@@ -105,7 +119,8 @@ class Encoder:
         self._encoding = encoding
         longest = max(encoding.sensor_width, encoding.sensor_height)
         self._binned = np.arange(longest) * CELL // encoding.cell_px
-        self._latest_us = np.full((*encoding.shape[1:], 2, 2), _LONG_AGO_US)
+        self._n_fields = 4 if encoding.burst > 1 else 2
+        self._pixels = np.full((*encoding.shape[1:], 2, self._n_fields), _LONG_AGO_US)
         self._recent = np.empty((0, 4), np.int64)
         self._n_events = self._n_spikes = 0
 
@@ -113,7 +128,8 @@ class Encoder:
         """The onsets among the next events, as rows of x, y, time and polarity."""
         out = np.empty((len(events), 4), np.int64)
         self._n_events += len(events)
-        n = _find_onsets(events, self._binned, self._encoding.beat_us, self._latest_us, out)
+        beat_us, burst = self._encoding.beat_us, self._encoding.burst
+        n = _find_onsets(events, self._binned, beat_us, burst, self._pixels, out)
         return out[:n].copy()
 
     def __call__(self, events: np.ndarray, first_window: int, n_windows: int) -> Spikes:
@@ -127,5 +143,6 @@ class Encoder:
         return spikes
 
     def ops(self) -> LayerOps:
-        """An event costs two differences and two comparisons, and a spike one addition."""
-        return LayerOps("encoding", on_host=True, accumulates=4 * self._n_events + self._n_spikes)
+        """An event costs two operations for each thing its pixel remembers, and a spike one."""
+        total = 2 * self._n_fields * self._n_events + self._n_spikes
+        return LayerOps("encoding", on_host=True, accumulates=total)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, TrainingData
@@ -23,8 +24,8 @@ from oddspike.models.training import Objective, seeded, train
 from oddspike.network import Network
 from oddspike.recording import Recording
 
-CROP_CELLS, CROP_WINDOWS, BATCH = 6, 3, 8
-_CROPS_PER_STRETCH, _MAX_CROPS, _STEPS = 6, 4000, 2000
+CROP_CELLS, CROP_WINDOWS, BATCH = 6, 4, 4
+_CROPS_PER_STRETCH, _MAX_CROPS, _STEPS = 8, 4000, 5000
 
 Crop = tuple[np.ndarray, np.ndarray]
 """Input by step, row and column, a bit for each channel; and the next windows' counts."""
@@ -35,21 +36,23 @@ class Forecaster(nn.Module):
 
     def __init__(self, n_targets: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
+        self.layers = (
             TrainedLayer(2 * N_AGES, 16, 4, beta=0.5, gain=4),
             TrainedLayer(16, 32, 4, beta=0.5, gain=3),
             TrainedLayer(32, 64, 4, beta=0.5, gain=3),
         )
+        self.stack = nn.Sequential(*self.layers)
         self.head = nn.Linear(32, n_targets)
         nn.init.zeros_(self.head.weight)
 
     def error(self, spikes: Tensor, counts: Tensor) -> Tensor:
         """Pools as the host does. A crop's outer cells see too little to be judged."""
-        context = spikes.unflatten(0, (-1, STEPS_PER_WINDOW)).unflatten(-1, (-1, 2)).sum((1, -1))
-        return (self.head(context) - counts.sqrt())[:, :, 1:-1, 1:-1].square().mean()
+        context = spikes[:, :, 1:-1, 1:-1].unflatten(0, (-1, STEPS_PER_WINDOW)).sum(1)
+        foretold = self.head(context[..., ::2] + context[..., 1::2])
+        return functional.mse_loss(foretold, counts[:, :, 1:-1, 1:-1].sqrt())
 
     def loss(self, ages: Tensor, counts: Tensor) -> Tensor:
-        return self.error(self.layers(ages), counts)
+        return self.error(self.stack(ages), counts)
 
 
 def fit_forecast(

@@ -41,14 +41,13 @@ class TrainedLayer(nn.Module):
 
     def rounded(self) -> Tensor:
         """Weights for a threshold of 1. The gradient passes straight through the rounding."""
-        levels = (self.weight * _THRESHOLD / 2).clamp(-128, 127)
-        return (levels + (levels.round() - levels).detach()) * 2 / _THRESHOLD
+        return torch.fake_quantize_per_tensor_affine(self.weight, 2 / _THRESHOLD, 0, -128, 127)
 
     def forward(self, spikes: Tensor) -> Tensor:
         """From and to steps, batch, height, width and channels."""
-        pictures = spikes.flatten(0, 1).permute(0, 3, 1, 2)
+        pictures = spikes.flatten(0, 1).movedim(3, 1)
         current = functional.conv2d(pictures, self.rounded(), stride=2, padding=self.padding)
-        current = current.permute(0, 2, 3, 1).unflatten(0, spikes.shape[:2])
+        current = current.movedim(1, 3).unflatten(0, spikes.shape[:2])
         if current.is_cpu:
             return fused_lif(current, self.beta, 1)
         neurons = _neurons(self.beta, 1).to(current.device)

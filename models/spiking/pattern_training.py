@@ -30,10 +30,10 @@ _SILENCED = {"distortions": "rivals", "place": "places"}
 
 
 class PatternSettings(Settings):
-    dimensions: int = Field(16, ge=1, le=64)
-    patterns: int = Field(24, ge=1, le=1024)
-    bank_dimensions: int = Field(24, ge=1, le=64)
-    bank_patterns: int = Field(64, ge=1, le=1024)
+    dimensions: int = Field(default=16, ge=1, le=64)
+    patterns: int = Field(default=24, ge=1, le=1024)
+    bank_dimensions: int = Field(default=24, ge=1, le=64)
+    bank_patterns: int = Field(default=64, ge=1, le=1024)
     novelty: NonNegativeFloat = 1.5
     without: Literal["nothing", "motion", "contour", "width", "distortions", "place"] = "nothing"
     """A part of the design to leave out, for ablations."""

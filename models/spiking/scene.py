@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from oddspike.errors import OddspikeError
-from oddspike.models.spiking.encoding import CELL, QUIET_BEATS, Encoder, Encoding
+from oddspike.models.spiking.encoding import CELL, QUIET_BEATS, STEP_US, Encoder, Encoding
 from oddspike.models.spiking.slopes import slopes_us
 from oddspike.recording import Recording, SensorSize
 
 MAX_PIXELS = 23_000
 """The largest input whose network fits one Loihi 2 chip."""
 MIN_BEAT_US, MAX_BEAT_US = 1_000, 250_000
-_PIXELS_PER_BEAT = 1.3
-_FIRST_BEAT_US, _ROUNDS = 25_000, 4
+_PIXELS_PER_BEAT = 0.9, 1.3
+_ROUNDS = 4
 _MAX_EVENTS, _MIN_EXAMPLES = 1_000_000, 10
+_MAX_BURST, _LONE_DENSITY = 4, 0.004
 _WIDEST_PX, _MIN_SIDE_PX = 12, 64
 
 
@@ -34,8 +35,8 @@ def require_activity(n_examples: int, source: str = "the training recordings") -
 
 
 def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Encoding:
-    """The finest pixels that fit the chip, and a beat in which the usual edge moves one or two."""
-    encoding = Encoding(sensor_size[0], sensor_size[1], CELL, _FIRST_BEAT_US)
+    """The finest pixels that fit the chip, and a beat in which the usual edge moves about one."""
+    encoding = Encoding(sensor_size[0], sensor_size[1], CELL, STEP_US)
     while encoding.shape[1] * encoding.shape[2] > MAX_PIXELS:
         encoding = replace(encoding, cell_px=encoding.cell_px + 1)
     sample: list[np.ndarray] = []
@@ -43,22 +44,46 @@ def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Enc
         sample.append(recording.events[:_MAX_EVENTS])
         if sum(map(len, sample)) > _MAX_EVENTS:
             break
+    crossing_us = float(STEP_US)
     for _ in range(_ROUNDS):  # what counts as an onset depends on the beat in turn
-        beat_us = _PIXELS_PER_BEAT * _crossing_us(sample, encoding)
-        encoding = replace(encoding, beat_us=int(np.clip(beat_us, MIN_BEAT_US, MAX_BEAT_US)))
-    return _coarsened(sample, encoding)
+        encoding = _denoised(sample, encoding)
+        times_us = _crossings_us(sample, encoding, QUIET_BEATS - 1)
+        if not times_us.any():
+            break
+        crossing_us = float(np.median(times_us[times_us > 0]))
+        encoding = replace(encoding, beat_us=_beat_us(crossing_us))
+    return _coarsened(sample, encoding, crossing_us)
 
 
-def _coarsened(sample: Sequence[np.ndarray], encoding: Encoding) -> Encoding:
+def _beat_us(crossing_us: float) -> int:
+    """More pixels to a beat tell speeds apart better, but in a slow scene they delay the alarm."""
+    fewest, most = _PIXELS_PER_BEAT
+    beat_us = np.clip(STEP_US, fewest * crossing_us, most * crossing_us)
+    return int(np.clip(beat_us, MIN_BEAT_US, MAX_BEAT_US))
+
+
+def _denoised(sample: Sequence[np.ndarray], encoding: Encoding) -> Encoding:
+    """Ask for the shortest burst that leaves few onsets without a neighbour."""
+    _, height, width = encoding.shape
+    beats = sum(np.ptp(e["t"]) + 1 for e in sample if len(e)) / encoding.beat_us
+    for burst in range(1, _MAX_BURST + 1):
+        encoding = replace(encoding, burst=burst)
+        n_lone = np.sum(_crossings_us(sample, encoding, 1) == 0)
+        if n_lone <= _LONE_DENSITY * 2 * height * width * beats:
+            break
+    return encoding
+
+
+def _coarsened(sample: Sequence[np.ndarray], encoding: Encoding, crossing_us: float) -> Encoding:
     """Bin further where objects are so wide that no ring would reach across them."""
     _, height, width = encoding.shape
     passing_us = np.concatenate([_passing_us(Encoder(encoding).onsets(e)) for e in sample])
     if not len(passing_us):
         return encoding
-    # Half of the waits are for the next object, so the usual width is the lower quartile.
-    width_px = np.quantile(passing_us, 0.25) / encoding.beat_us * _PIXELS_PER_BEAT
+    # Up to half of the waits are for the next object, so the usual width lies below the median.
+    width_px = np.quantile(passing_us, 0.4) / crossing_us
     factor = max(min(width_px / _WIDEST_PX, min(height, width) / _MIN_SIDE_PX), 1)
-    beat_us = min(int(encoding.beat_us * factor), MAX_BEAT_US)
+    beat_us = _beat_us(crossing_us * factor)
     return replace(encoding, cell_px=round(encoding.cell_px * factor), beat_us=beat_us)
 
 
@@ -68,10 +93,9 @@ def _passing_us(onsets: np.ndarray) -> np.ndarray:
     return np.diff(t_us)[(np.diff(x) == 0) & (np.diff(y) == 0) & (np.diff(p) != 0)]
 
 
-def _crossing_us(sample: Sequence[np.ndarray], encoding: Encoding) -> float:
-    """The median time that an edge takes to cross a pixel."""
+def _crossings_us(sample: Sequence[np.ndarray], encoding: Encoding, reach_beats: int) -> np.ndarray:
+    """For each onset, the time that its edge takes to cross a pixel, or 0 if it is alone."""
     _, height, width = encoding.shape
-    reach_us = (QUIET_BEATS - 1.0) * encoding.beat_us
+    reach_us = float(reach_beats * encoding.beat_us)
     slopes = [slopes_us(Encoder(encoding).onsets(e), height, width, reach_us) for e in sample]
-    times_us = np.hypot(*np.concatenate(slopes).T)
-    return float(np.median(times_us[times_us > 0])) if times_us.any() else _FIRST_BEAT_US
+    return np.hypot(*np.concatenate(slopes).T)

@@ -6,7 +6,7 @@ from oddspike.models.spiking.fused import fused_lif
 
 
 @pytest.mark.parametrize("beta", [0.0, 0.5, 0.9])
-@pytest.mark.parametrize("shape", [(1, 4), (12, 2, 3, 5, 7)])
+@pytest.mark.parametrize("shape", [(1, 4), (12, 2, 3, 25, 7)])
 def test_equals_stepping_snntorch_in_spikes_and_gradients(beta, shape):
     torch.manual_seed(0)
     current = (torch.randn(shape) + 0.4).requires_grad_()
