@@ -96,9 +96,8 @@ def check(network: Network, inputs: Spikes, step_us: int, side: int) -> None:
     engine = deploy.FastEngine(network)
     engine.run(inputs)
     ours = sum(ops.accumulates + ops.multiply_accumulates for ops in engine.ops())
-    print(
-        f"synaptic operations: ours {ours:,}, NeuroBench {neurobench_accumulates(network, inputs):,}"
-    )
+    counted = neurobench_accumulates(network, inputs)
+    print(f"synaptic operations: ours {ours:,}, NeuroBench {counted:,}")
 
     network, inputs = cropped(with_all_outputs(network), inputs, side)
     engine = deploy.FastEngine(network)

@@ -1,4 +1,4 @@
-"""The fast engine beside snnTorch, onnxruntime and stock Lava: by the step, and from file to alarms.
+"""The fast engine beside snnTorch, onnxruntime and stock Lava: by the step, and on a whole file.
 
     python benchmarks/engines.py MODEL RECORDING [--parts steps lava detect]
 

@@ -140,7 +140,10 @@ def test_only_full_gives_the_benchmarks_amounts():
 def test_the_users_own_amounts_are_kept(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "conveyor"\ndataset.normal_clips = 500')
     assert plan(tmp_path / "mine.toml").scenario.dataset.normal_clips == 500
-    assert plan("conveyor", overrides=("dataset.normal_clips=500",)).scenario.dataset.normal_clips == 500
+    assert (
+        plan("conveyor", overrides=("dataset.normal_clips=500",)).scenario.dataset.normal_clips
+        == 500
+    )
 
 
 def test_samples_are_the_clearest_catch_and_the_worst_mistakes():
