@@ -151,6 +151,9 @@ class Table:
         table = "".join(f"| {line} |\n" for line in [head, rule, *body])
         return table + (f"\n{_plain_markdown(self.note)}\n" if self.note else "")
 
+    def __repr__(self) -> str:
+        return f"{self.title}\n{self.markdown()}"
+
     def _repr_markdown_(self) -> str:
         return f"**{_plain_markdown(self.title)}**\n\n{self.markdown()}"
 

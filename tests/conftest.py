@@ -12,6 +12,7 @@ from oddspike import pipeline
 from oddspike.cli import main
 
 os.environ["ODDSPIKE_PROGRESS"] = "0"
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run side by side
 
 
 def _bars(rng, size, start_s, end_s, n_bars, downward):

@@ -26,7 +26,8 @@ from oddspike.progress import progress
 
 _CLIPS, _MIN_CLIPS, _MAX_PATCHES, _STEPS = 2500, 30, 1_000_000, 6000
 _LULL_CLIPS = 200
-_SILENCED = {"distortions": "rivals", "place": "places"}
+Part = Literal["motion", "contour", "width", "distortions", "place", "novelty"]
+_SILENCED = {"distortions": "rivals", "place": "places", "novelty": "novelty"}
 
 
 class PatternSettings(Settings):
@@ -35,7 +36,7 @@ class PatternSettings(Settings):
     bank_dimensions: int = Field(default=24, ge=1, le=64)
     bank_patterns: int = Field(default=64, ge=1, le=1024)
     novelty: NonNegativeFloat = 1.5
-    without: Literal["nothing", "motion", "contour", "width", "distortions", "place"] = "nothing"
+    without: Literal["nothing", Part] = "nothing"
     """A part of the design to leave out, for ablations."""
 
 

@@ -21,6 +21,8 @@ class Distortion:
     """The speed of playback; below 0, backwards."""
     ripple_px: float = 0.0
     """The height of waves that bend the picture."""
+    double_px: float = 0.0
+    """How far a second copy of the picture lies from the first, which adds inner edges."""
 
     def then(self, other: "Distortion") -> "Distortion":
         return Distortion(
@@ -28,6 +30,7 @@ class Distortion:
             self.shift + other.shift,
             self.rate * other.rate,
             self.ripple_px + other.ripple_px,
+            self.double_px + other.double_px,
         )
 
 
@@ -36,6 +39,10 @@ Rng = np.random.Generator
 
 def _rotation(angle: float) -> np.ndarray:
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def _direction(rng: Rng) -> np.ndarray:
+    return _rotation(rng.uniform(0, 2 * np.pi))[0]
 
 
 def _zoom(rng: Rng, factor: float) -> Distortion:
@@ -49,7 +56,7 @@ def _stretch(rng: Rng) -> Distortion:
 
 
 def _move(rng: Rng) -> Distortion:
-    return Distortion(shift=_rotation(rng.uniform(0, 2 * np.pi))[0] * rng.uniform(0.1, 0.4))
+    return Distortion(shift=_direction(rng) * rng.uniform(0.1, 0.4))
 
 
 def _mix(rng: Rng) -> Distortion:
@@ -66,6 +73,7 @@ ODDITIES: dict[str, Callable[[Rng], Distortion]] = {
     "smaller": lambda rng: _zoom(rng, np.exp(-rng.uniform(0.35, 0.7))),
     "stretched": _stretch,
     "bent": lambda rng: Distortion(ripple_px=rng.uniform(1.5, 3)),
+    "doubled": lambda rng: Distortion(double_px=rng.uniform(2, 6)),
     "moved": _move,
     "mixed": _mix,
 }
@@ -130,6 +138,8 @@ class Footage:
         )
         if distortion.ripple_px:
             onsets = self._rippled(rng, onsets, distortion.ripple_px)
+        if distortion.double_px:
+            onsets = self._doubled(rng, onsets, distortion.double_px)
         if rate > 0:
             onsets[:, 2] = duration_us + (onsets[:, 2] - end_us) / rate
         else:
@@ -143,4 +153,14 @@ class Footage:
         for axis in (0, 1):
             phase = 2 * np.pi * (onsets[:, 1 - axis] / length_px + rng.random())
             onsets[:, axis] += np.rint(height_px * np.sin(phase)).astype(int)
+        return self._in_view(onsets)
+
+    def _doubled(self, rng: Rng, onsets: np.ndarray, distance_px: float) -> np.ndarray:
+        """Half of the time, the copy has the opposite contrast, as a hole has."""
+        copy = onsets.copy()
+        copy[:, :2] += np.rint(distance_px * _direction(rng)).astype(int)
+        copy[:, 3] ^= rng.integers(2)
+        return np.vstack([onsets, self._in_view(copy)])
+
+    def _in_view(self, onsets: np.ndarray) -> np.ndarray:
         return onsets[((onsets[:, :2] >= 0) & (onsets[:, :2] < self._size)).all(axis=1)]

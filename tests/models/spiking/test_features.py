@@ -89,6 +89,15 @@ def test_distorted_edges_move_at_the_distorted_speed(distortion, speed_px_s):
     assert set(p) == {int(speed_px_s > 0)}
 
 
+def test_a_doubled_picture_has_its_copy_at_the_given_distance():
+    footage = Footage([np.array([[20, 20, 100, 1]])], Encoding(40, 40, 8, 20_000))
+    rng = np.random.default_rng(0)
+    pairs = np.array([footage.cut(rng, Distortion(double_px=5), 300_000) for _ in range(20)])
+    dx, dy, dt_us, dp = (pairs[:, 1] - pairs[:, 0]).T
+    assert np.abs(np.hypot(dx, dy) - 5).max() < 0.71
+    assert (set(dt_us), set(dp)) == ({0}, {0, -1})
+
+
 @pytest.mark.parametrize("n_dimensions", [1, 4, 7])
 def test_the_nearest_pattern_is_scipys(n_dimensions):
     from scipy.cluster.vq import vq
