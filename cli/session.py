@@ -32,6 +32,8 @@ class _Terminated(KeyboardInterrupt):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     os.environ.setdefault("OMP_NUM_THREADS", str(_default_threads()))
+    # By default torch's threads spin while they wait: beside a busy program, ten times as slow.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     atexit.register(gc.freeze)  # spares Python a last search of every module for garbage
     try:
         with _notes(), _stoppable():

@@ -2,17 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from oddspike.data.folder import DatasetFolder
 from oddspike.errors import OddspikeError
 from oddspike.files import write_json
 from oddspike.models.registry import find_model
+from oddspike.models.threads import one_thread
 from oddspike.pipeline.grid import Cell
 from oddspike.pipeline.trial import trial, write_scores
 from oddspike.pipeline.verbs.train import train
@@ -43,7 +40,7 @@ def make(root: Path, cell: Cell, data: Path) -> None:
         if not test:
             raise OddspikeError(f"{cell.source.name} has no test/ to evaluate on. Add one.")
         find_model(cell.model)  # so that importing it is not timed as training
-        with _one_thread():
+        with one_thread():  # so that a cell's numbers do not depend on the cluster
             trained = train(
                 data,
                 home / "model",
@@ -76,17 +73,3 @@ def forget(root: Path, cell: Cell) -> None:
 
 def _home(root: Path, cell: Cell) -> Path:
     return root / "cells" / cell.key
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The order of a float sum depends on the threads, and a cell's numbers must not."""
-    import torch
-
-    usual = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        torch.set_num_threads(usual)

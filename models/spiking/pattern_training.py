@@ -20,6 +20,7 @@ from oddspike.models.spiking.patterns import Patterns
 from oddspike.models.spiking.rivalry import learn_bank, learn_rivals
 from oddspike.models.spiking.scene import choose_encoding, require_activity, spread_over
 from oddspike.models.spiking.synthetic import ODDITIES
+from oddspike.models.threads import one_thread
 from oddspike.models.training import scaled_steps
 from oddspike.network import Network
 from oddspike.progress import progress
@@ -40,6 +41,7 @@ class PatternSettings(Settings):
     """A part of the design to leave out, for ablations."""
 
 
+@one_thread()
 def fit_patterns(
     data: TrainingData, options: FitOptions, backend: Backend, supervised: bool
 ) -> tuple[Encoding, Network, Patterns]:
