@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", str(_default_threads()))
     # By default torch's threads spin while they wait: beside a busy program, ten times as slow.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    atexit.register(gc.freeze)  # spares Python a last search of every module for garbage
+    atexit.register(_skip_last_collection)
     try:
         with _notes(), _stoppable():
             return commands.main(argv, "oddspike", standalone_mode=False) or 0
@@ -60,6 +61,12 @@ def _default_threads() -> int:
     """torch and BLAS would take every core of the host, however few a container may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MAX_DEFAULT_THREADS)
+
+
+def _skip_last_collection() -> None:
+    """Spare a short command the search for garbage at exit. torch would report it as leaks."""
+    if "torch" not in sys.modules:
+        gc.freeze()
 
 
 def _say(text: str) -> None:
