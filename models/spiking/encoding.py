@@ -88,24 +88,27 @@ def _find_onsets(
 
 
 @kernel
+def _spell_out(sites: np.ndarray, bounds: np.ndarray, index: np.ndarray) -> None:
+    n = 0
+    for step in range(len(bounds)):
+        for beats in range(len(AGE_BINS) - 1, -1, -1):
+            start, stop = bounds[step, beats + 1], bounds[step, beats]
+            for i in range(stop - start):
+                index[n + i] = sites[start + i] + 2 * AGE_BINS[beats]
+            n += stop - start
+
+
 def _tell_ages(
     onsets: np.ndarray, width: int, beat_us: int, first_step: int, n_steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """At the end of each step, one spike for each onset that is not yet forgotten."""
+    x, y, t_us, p = onsets.T
     ends_us = (first_step + 1 + np.arange(n_steps)) * STEP_US
-    t_us = onsets[:, 2].copy()
-    sites = (onsets[:, 1] * width + onsets[:, 0]) * 2 * N_AGES + onsets[:, 3]
-    oldest = np.searchsorted(t_us, ends_us - len(AGE_BINS) * beat_us)
+    bounds = np.searchsorted(t_us, ends_us[:, None] - np.arange(len(AGE_BINS) + 1) * beat_us)
     offsets = np.zeros(n_steps + 1, np.int64)
-    offsets[1:] = np.cumsum(np.searchsorted(t_us, ends_us) - oldest)
+    np.cumsum(bounds[:, 0] - bounds[:, -1], out=offsets[1:])
     index = np.empty(offsets[-1], np.int32)
-    for step in range(n_steps):
-        start, shift = oldest[step], offsets[step] - oldest[step]
-        for beats in range(len(AGE_BINS) - 1, -1, -1):
-            stop = np.searchsorted(t_us, ends_us[step] - beats * beat_us)
-            for i in range(start, stop):
-                index[i + shift] = sites[i] + 2 * AGE_BINS[beats]
-            start = stop
+    _spell_out((y * width + x) * 2 * N_AGES + p, bounds, index)
     return offsets, index
 
 

@@ -22,11 +22,9 @@ class Patches(NamedTuple):
 
 
 @kernel
-def _find(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _find(counts: np.ndarray, places: np.ndarray, weights: np.ndarray) -> int:
     """In a busy window only every other patch is taken. They still cover each cell twice."""
     n_windows, rows, cols, _ = counts.shape
-    places = np.empty((n_windows * rows * cols, 3), np.int32)
-    weights = np.full(len(places), 0.25, np.float32)
     n = 0
     for w in range(n_windows):
         first = n
@@ -41,8 +39,9 @@ def _find(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             for i in range(first, stop):
                 places[n, 1], places[n, 2] = places[i, 1], places[i, 2]
                 n += (places[i, 1] + places[i, 2]) % 2 == 0
-            weights[first:n] = 0.5
-    return places[:n].T.copy(), weights[:n].copy()
+            for i in range(first, n):
+                weights[i] = 0.5
+    return n
 
 
 @kernel
@@ -66,8 +65,11 @@ def _describe(counts: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def describe(counts: np.ndarray) -> Patches:
     """The active patches, from counts by window, row, column and feature."""
-    places, weights = _find(counts)
-    return Patches(_describe(counts, places), places, weights)
+    places = np.empty((counts[..., 0].size, 3), np.int32)
+    weights = np.full(len(places), 0.25, np.float32)
+    n = _find(counts, places, weights)
+    places = places[:n].T.copy()
+    return Patches(_describe(counts, places), places, weights[:n].copy())
 
 
 @kernel

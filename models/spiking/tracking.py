@@ -19,13 +19,16 @@ def _track(
     n_windows, rows, cols = evidence.shape
     scores = np.empty(n_windows)
     for w in range(n_windows):
+        peak = np.float32(0)
         for row in range(rows):
             for col in range(cols):
                 beside = max(trail[row + 1, col], trail[row + 1, col + 1], trail[row + 1, col + 2])
                 before = max(trail[row, col + 1], beside, trail[row + 2, col + 1])
                 maps[w, row, col] = _KEEP * before + (1 - _KEEP) * trust[w] * evidence[w, row, col]
-        trail[1:-1, 1:-1] = maps[w]
-        peak = maps[w].max()
+        for row in range(rows):
+            for col in range(cols):
+                trail[row + 1, col + 1] = maps[w, row, col]
+                peak = max(peak, maps[w, row, col])
         score = max(peak, _HOLD * score + (1 - _HOLD) * peak)
         scores[w] = score
     return scores
