@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OMP_NUM_THREADS", str(_default_threads()))
     # By default torch's threads spin while they wait: beside a busy program, ten times as slow.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a printed scenario is TOML, which is UTF-8
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     atexit.register(_skip_last_collection)
     try:
         with _notes(), _stoppable():

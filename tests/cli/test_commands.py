@@ -131,6 +131,12 @@ def test_a_signal_ends_a_command_cleanly(tmp_path, site, number):
     assert not list(tmp_path.iterdir())
 
 
+def test_output_is_utf8_whatever_the_code_page(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    words = [sys.executable, "-m", "oddspike.cli", "scenario", "antshapes"]
+    assert "σ" in subprocess.check_output(words).decode("utf-8")
+
+
 def test_a_built_in_scenario_is_a_template_that_simulates(tmp_path, oddspike_command):
     (tmp_path / "mine.toml").write_text(oddspike_command("scenario", "lanes").out)
     brief = ["train_s=0.1", "clip_s=0.1", "clips_per_kind=0", "normal_clips=0"]
