@@ -53,7 +53,7 @@ class AntShapesLayout(Layout):
     def write(self, clip: Clip, tick: Tick | None = None) -> None:
         every_frame = Extras(keep=("frames", "masks", "objects"), every_us=1)
         scenario = self.scenario.model_copy(update={"extras": every_frame})
-        classes: dict[int, str] = {}
+        classes: dict[int, int] = {}
         with atomic(self.out / self.names(clip)[0]) as draft:
             for name in _PICTURES:
                 (draft / name).mkdir(parents=True)

@@ -19,7 +19,7 @@ def _track(
     n_windows, rows, cols = evidence.shape
     scores = np.empty(n_windows)
     for w in range(n_windows):
-        peak = np.float32(0)
+        peak = 0.0
         for row in range(rows):
             for col in range(cols):
                 beside = max(trail[row + 1, col], trail[row + 1, col + 1], trail[row + 1, col + 2])
