@@ -17,6 +17,8 @@ _HALF_BATCH = 256
 _NORMAL_WEIGHT = 3.0
 """A false alarm in any one patch is a false alarm of the window, so it costs more than a miss."""
 _PLACE_WAVES = 8
+_PLACE_COST = 0.07
+"""A price on the size of the place term, which so vanishes in scenes where place says little."""
 _BANK_SAMPLES, _PRIOR_PATCHES = 40_000, 5
 
 
@@ -39,9 +41,9 @@ class _Rivals(nn.Module):
 
     def loss(self, *batch: Tensor) -> Tensor:
         normal, odd = self(*batch).chunk(2)
-        return (
-            _NORMAL_WEIGHT * functional.softplus(normal).mean() + functional.softplus(-odd).mean()
-        )
+        errors = _NORMAL_WEIGHT * functional.softplus(normal) + functional.softplus(-odd)
+        place_size = (self.waves @ self.place).square().sum(-1).mean().add(1e-4).sqrt()
+        return errors.mean() + _PLACE_COST * place_size
 
 
 def learn_rivals(
