@@ -50,7 +50,7 @@ class Stream:
     def follow(self, chunks: Iterable[np.ndarray], end_us: int | None = None) -> Iterator[Scores]:
         """Score all chunks and finish, a few windows at a time however long a chunk lasts."""
         for chunk in chunks:
-            for batch in self._windower.push(as_events(chunk)):
+            for batch in self._windower.push(as_events(chunk), live=False):
                 yield self._scores(self._run([batch]))
         for batch in self._windower.finish(end_us):
             yield self._scores(self._run([batch]))

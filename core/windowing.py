@@ -9,7 +9,7 @@ from oddspike.errors import OddspikeError
 from oddspike.jit import kernel
 from oddspike.recording import EVENT_DTYPE, WINDOW_US, Recording
 
-BATCH_WINDOWS = 32
+BATCH_WINDOWS, BATCH_EVENTS = 32, 1 << 18
 MAX_SILENCE_US = 3_600_000_000
 
 Batch = tuple[np.ndarray, int, int]
@@ -110,8 +110,13 @@ class Windower:
         self._buffer = np.empty(0, EVENT_DTYPE)
         self._n_held = 0
 
-    def push(self, events: np.ndarray, until_us: int | None = None) -> Iterator[Batch]:
-        """The windows that these events, or the clock reaching ``until_us``, complete."""
+    def push(
+        self, events: np.ndarray, until_us: int | None = None, live: bool = True
+    ) -> Iterator[Batch]:
+        """The windows that these events, or the clock reaching ``until_us``, complete.
+
+        Unless ``live``, they wait until there are enough to repay a call of the model.
+        """
         if self.start_us is None:
             if not len(events):
                 return
@@ -122,7 +127,9 @@ class Windower:
             if until_us - self.start_us - self._clock_us > MAX_SILENCE_US:
                 raise OddspikeError(f"the time {until_us} µs is over an hour after the last event.")
             self._clock_us = max(self._clock_us, until_us - self.start_us)
-        yield from self._release(self._clock_us // WINDOW_US)
+        stop_window = self._clock_us // WINDOW_US
+        if live or self._n_held >= BATCH_EVENTS or stop_window - self._next_window >= BATCH_WINDOWS:
+            yield from self._release(stop_window)
 
     def finish(self, end_us: int | None = None) -> Iterator[Batch]:
         """The remaining windows, up to the stated end or else the last event."""

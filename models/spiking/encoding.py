@@ -70,8 +70,9 @@ def _find_onsets(
 ) -> int:
     n = 0
     for i in range(len(events)):
-        x, y, t_us = binned[events[i]["x"]], binned[events[i]["y"]], events[i]["t"]
-        p = events[i]["p"]
+        # Unsigned indices spare numba a test for being negative at each use.
+        x, y = binned[np.uint16(events[i]["x"])], binned[np.uint16(events[i]["y"])]
+        t_us, p = events[i]["t"], np.uint8(events[i]["p"])
         if burst > 1:
             follows = t_us - pixels[y, x, p, _EVENT_US] <= beat_us
             pixels[y, x, p, _EVENT_US] = t_us
@@ -121,7 +122,7 @@ class Encoder:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
         longest = max(encoding.sensor_width, encoding.sensor_height)
-        self._binned = np.arange(longest) * CELL // encoding.cell_px
+        self._binned = np.arange(longest, dtype=np.uint32) * CELL // encoding.cell_px
         self._n_fields = 4 if encoding.burst > 1 else 2
         self._pixels = np.full((*encoding.shape[1:], 2, self._n_fields), _LONG_AGO_US)
         self._recent = np.empty((0, 4), np.int64)
