@@ -21,12 +21,15 @@ WORKER_BYTES = 1_500_000_000
 _LOCAL_CONFIG: dict[str, Any] = {
     # Dask's setting makes malloc return every large array to the system, which slows training.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
 _ONE_AT_A_TIME = threading.Lock()
 """The threads of a user's worker would share torch's random numbers and the CPU clock."""
+_Outcome = tuple[Any, list[str]]
+"""A job's result or error, and its notes, which would be lost in a worker's log."""
 
 
 def default_workers() -> int:
@@ -47,7 +50,7 @@ def run_jobs(
     """Call ``function(*job)`` for each job; yield its index and its result as it finishes.
 
     With one worker and no scheduler, the jobs run in this process. A job that fails raises its
-    error, or, with ``keep_going``, yields it. A job whose worker dies is run again on another.
+    error, or, with ``keep_going``, yields it. A job whose worker dies is run again, at last alone.
     """
     if workers is not None and workers < 1:
         raise OddspikeError(f"the number of workers must be at least 1, not {workers}.")
@@ -68,8 +71,7 @@ def run_jobs(
             yield index, result
 
 
-def _attempt(function: Callable[..., Any], job: tuple[Any, ...]) -> tuple[Any, list[str]]:
-    """A job's result or error, and its notes, which would be lost in a worker's log."""
+def _attempt(function: Callable[..., Any], job: tuple[Any, ...]) -> _Outcome:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", OddspikeWarning)
         try:
@@ -81,12 +83,33 @@ def _attempt(function: Callable[..., Any], job: tuple[Any, ...]) -> tuple[Any, l
 
 def _gather(
     client: Any, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]
-) -> Iterator[tuple[int, tuple[Any, list[str]]]]:
+) -> Iterator[tuple[int, _Outcome]]:
+    """Each job's outcome.
+
+    When a worker dies, Dask blames the jobs that were waiting there as well as the one that ran. So
+    a job that it gives up on fails only if it also ends its worker when it runs alone.
+    """
+    suspects = []
+    for index, outcome in _together(client, function, dict(enumerate(jobs))):
+        if outcome is None:
+            suspects.append(index)
+        else:
+            yield index, outcome
+    cause = "every worker that took this job died, perhaps for lack of memory, even with no other"
+    for index in suspects:
+        [(_, outcome)] = _together(client, function, {index: jobs[index]})
+        yield index, outcome or (OddspikeError(f"{cause} job of ours running."), [])
+
+
+def _together(
+    client: Any, function: Callable[..., Any], jobs: dict[int, tuple[Any, ...]]
+) -> Iterator[tuple[int, _Outcome | None]]:
+    """Submit the jobs at once. One that Dask gives up on, as its workers died, has no outcome."""
     from distributed import KilledWorker, as_completed
 
     futures = {
         client.submit(_Job(function, job), pure=False, priority=-index): index
-        for index, job in enumerate(jobs)
+        for index, job in jobs.items()
     }
     for future in as_completed(futures, loop=client.loop):
         if future.cancelled():
@@ -94,8 +117,7 @@ def _gather(
         try:
             outcome = future.result()
         except KilledWorker:
-            cause = "every worker that took this job died, perhaps for lack of memory."
-            outcome = OddspikeError(f"{cause} Use fewer workers."), []
+            outcome = None
         # Dask would run a finished job again if the worker that holds its result died.
         future.release()
         yield futures[future], outcome
@@ -107,7 +129,7 @@ class _Job:
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._function, self._arguments = function, arguments
 
-    def __call__(self) -> tuple[Any, list[str]]:
+    def __call__(self) -> _Outcome:
         with _ONE_AT_A_TIME:
             return _attempt(self._function, self._arguments)
 

@@ -1,4 +1,5 @@
 import math
+import os
 import socket
 import subprocess
 import sys
@@ -27,11 +28,19 @@ print(sorted(str(note.message) for note in notes), before == dict(os.environ))
 """
 
 
-def test_a_script_with_no_main_guard_gets_results_errors_and_notes(tmp_path, monkeypatch):
-    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
+def test_a_script_with_no_main_guard_gets_results_errors_and_notes(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     out = subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120)
     assert out.splitlines() == ["0.25 ZeroDivisionError True", "['note 0', 'note 4'] True"]
+
+
+def test_a_job_that_waits_behind_one_that_ends_its_worker_is_not_blamed():
+    jobs = [(os._exit, 1), (math.sqrt, 4), (math.sqrt, 9)]
+    with cluster._local(1) as client:
+        address = client.scheduler.address
+        results = dict(run_jobs(lambda f, x: f(x), jobs, scheduler=address, keep_going=True))
+    assert "died" in str(results.pop(0))
+    assert results == {1: 2.0, 2: 3.0}
 
 
 def test_one_worker_is_this_process_and_a_failure_raises():
