@@ -47,10 +47,15 @@ class Stream:
         held_back = self._scorer.finish()
         return self._scores(parts if held_back is None else [*parts, held_back])
 
-    def follow(self, chunks: Iterable[np.ndarray], end_us: int | None = None) -> Iterator[Scores]:
-        """Score all chunks and finish, a few windows at a time however long a chunk lasts."""
+    def follow(
+        self, chunks: Iterable[np.ndarray], end_us: int | None = None, live: bool = True
+    ) -> Iterator[Scores]:
+        """Score all chunks and finish, a few windows at a time however long a chunk lasts.
+
+        Unless ``live``, up to 32 windows wait to be scored together, which is faster for a file.
+        """
         for chunk in chunks:
-            for batch in self._windower.push(as_events(chunk), live=False):
+            for batch in self._windower.push(as_events(chunk), live=live):
                 yield self._scores(self._run([batch]))
         for batch in self._windower.finish(end_us):
             yield self._scores(self._run([batch]))

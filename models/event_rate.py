@@ -9,7 +9,6 @@ import numpy as np
 from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
-from oddspike.models.frontend import refuse_chip
 from oddspike.models.settings import Settings
 from oddspike.ops import LayerOps
 from oddspike.recording import WINDOW_US
@@ -46,7 +45,6 @@ class EventRate(Model):
         return cls(float(levels.mean()), max(float(levels.std()), _MIN_SPREAD), rows, cols)
 
     def scorer(self, backend: Backend) -> Scorer:
-        refuse_chip(backend)
         return _RateScorer(self)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from oddspike.data.filters import Denoiser, downscale
-from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
 from oddspike.models.settings import Settings
 from oddspike.ops import LayerOps
@@ -67,9 +66,3 @@ def too_quiet() -> OddspikeError:
         "the training data hold too little activity, once noise is removed. "
         "Record normal activity for longer."
     )
-
-
-def refuse_chip(backend: Backend) -> None:
-    """Stop a model without spikes from seeming to have run in Lava."""
-    if backend.name == "lava":
-        raise OddspikeError("only spiking models run in Lava. Leave out --engine for this model.")

@@ -12,7 +12,6 @@ from torch import Tensor
 from oddspike.engine import ArrayFunction, Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
 from oddspike.models.counting import repeated
-from oddspike.models.frontend import refuse_chip
 from oddspike.models.readout import FrameReadout, LocalReadout, place_gain
 from oddspike.models.surface_network import CELL_PX, SurfaceNetwork, SurfaceSettings
 from oddspike.models.surfaces import (
@@ -75,7 +74,6 @@ class SurfaceModel(Model):
         return SurfaceEncoder(self.frontend, self.settings.polarities)
 
     def scorer(self, backend: Backend) -> "SurfaceScorer":
-        refuse_chip(backend)
         return SurfaceScorer(self, backend.compile(*self.graph()) if backend.compile else None)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -59,7 +59,7 @@ def _measure(detector: Detector, recording: Recording) -> tuple[Scores, OpCounts
     starts = range(0, len(recording.events), _CHUNK_EVENTS)
     chunks = (recording.events[start : start + _CHUNK_EVENTS] for start in starts)
     with detector.stream(recording.start_us) as stream:
-        parts = stream.follow(chunks, recording.end_us)
+        parts = stream.follow(chunks, recording.end_us, live=False)
         bare = [replace(part, maps=np.empty((len(part), 0, 0))) for part in parts]
         return Scores.join(bare), stream.ops()
 

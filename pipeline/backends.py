@@ -8,7 +8,7 @@ import numpy as np
 
 import oddspike.deploy
 from oddspike.engine import ArrayFunction, Backend, Engine
-from oddspike.errors import OddspikeError, unknown_choice
+from oddspike.errors import unknown_choice
 from oddspike.network import Network
 
 
@@ -24,15 +24,9 @@ def _compile_for_onnx(module: Any, examples: Sequence[np.ndarray]) -> ArrayFunct
     return oddspike.deploy.compile_module(module, examples)
 
 
-def _refuse_for_lava(module: Any, examples: Sequence[np.ndarray]) -> ArrayFunction:
-    raise OddspikeError(
-        "Lava runs spiking networks only, and this model is not one. Use --engine torch or onnx."
-    )
-
-
 ENGINES = {
     "fast": ("FastEngine", None),
-    "lava": ("LavaEngine", _refuse_for_lava),
+    "lava": ("LavaEngine", None),
     "torch": ("TorchEngine", None),
     "onnx": ("OnnxEngine", _compile_for_onnx),
 }

@@ -69,7 +69,7 @@ class Feed:
     def scores(self, detector: Detector) -> Generator[Scores, None, None]:
         """A few windows at a time, on the file's clock and in the model's pixels."""
         with naming(self.path), detector.stream(self.start_us) as stream:
-            yield from stream.follow(self.chunks(), self._stated_end_us)
+            yield from stream.follow(self.chunks(), self._stated_end_us, live=False)
 
     def _rescaled(self, chunk: np.ndarray) -> np.ndarray:
         from oddspike.data.filters import resize

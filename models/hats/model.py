@@ -9,7 +9,7 @@ from pydantic import Field
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
-from oddspike.models.frontend import EventFilter, Frontend, FrontendSettings, refuse_chip, too_quiet
+from oddspike.models.frontend import EventFilter, Frontend, FrontendSettings, too_quiet
 from oddspike.models.hats.bank import Atlas, Bank, Codebook
 from oddspike.models.hats.features import CELL_PX, SIZE, Describer, grid_shape, motion
 from oddspike.models.readout import Smoother
@@ -60,7 +60,6 @@ class Hats(Model):
         return cls(frontend, settings.place_weight, banks[0], banks[1], atlas)
 
     def scorer(self, backend: Backend) -> Scorer:
-        refuse_chip(backend)
         return _HatsScorer(self)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

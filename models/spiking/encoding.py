@@ -11,6 +11,7 @@ from oddspike.recording import WINDOW_US
 from oddspike.spikes import Spikes
 
 STEPS_PER_WINDOW = 2
+"""Unless the encoding is interlaced."""
 STEP_US = WINDOW_US // STEPS_PER_WINDOW
 CELL = 8
 """The side of a cell of the score map, in the network's pixels."""
@@ -37,6 +38,19 @@ class Encoding:
     """The unit in which ages are told: the time in which a usual edge moves about a pixel."""
     burst: int = 1
     """An event counts only as at least this many in a row, each within a beat. Noise seldom is."""
+    interlaced: bool = False
+    """Whether steps are half as long, and every other one shows the picture a pixel up and left.
+
+    Neurons stand at every second row and column. So they see twice as many pixels, in turns.
+    """
+
+    @property
+    def steps_per_window(self) -> int:
+        return STEPS_PER_WINDOW << self.interlaced
+
+    @property
+    def step_us(self) -> int:
+        return WINDOW_US // self.steps_per_window
 
     @property
     def shape(self) -> Shape:
@@ -89,28 +103,34 @@ def _find_onsets(
 
 
 @kernel
-def _spell_out(sites: np.ndarray, bounds: np.ndarray, index: np.ndarray) -> None:
+def _spell_out(
+    onsets: np.ndarray,
+    width: int,
+    bounds: np.ndarray,
+    shifts: np.ndarray,
+    offsets: np.ndarray,
+    index: np.ndarray,
+) -> None:
     n = 0
     for step in range(len(bounds)):
         for beats in range(len(AGE_BINS) - 1, -1, -1):
-            start, stop = bounds[step, beats + 1], bounds[step, beats]
-            for i in range(stop - start):
-                index[n + i] = sites[start + i] + 2 * AGE_BINS[beats]
-            n += stop - start
+            of_age = onsets[bounds[step, beats + 1] : bounds[step, beats]]
+            shift, channel = shifts[step], 2 * AGE_BINS[beats]
+            for i in range(len(of_age)):
+                x, y = of_age[i, 0] - shift, of_age[i, 1] - shift
+                index[np.uint64(n)] = (y * width + x) * 2 * N_AGES + channel + of_age[i, 3]
+                n += (x | y) >= 0
+        offsets[step + 1] = n
 
 
-def _tell_ages(
-    onsets: np.ndarray, width: int, beat_us: int, first_step: int, n_steps: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _tell_ages(onsets: np.ndarray, encoding: Encoding, steps: np.ndarray) -> Spikes:
     """At the end of each step, one spike for each onset that is not yet forgotten."""
-    x, y, t_us, p = onsets.T
-    ends_us = (first_step + 1 + np.arange(n_steps)) * STEP_US
-    bounds = np.searchsorted(t_us, ends_us[:, None] - np.arange(len(AGE_BINS) + 1) * beat_us)
-    offsets = np.zeros(n_steps + 1, np.int64)
-    np.cumsum(bounds[:, 0] - bounds[:, -1], out=offsets[1:])
-    index = np.empty(offsets[-1], np.int32)
-    _spell_out((y * width + x) * 2 * N_AGES + p, bounds, index)
-    return offsets, index
+    ages_us = np.arange(len(AGE_BINS) + 1) * encoding.beat_us
+    bounds = np.searchsorted(onsets[:, 2], (steps[:, None] + 1) * encoding.step_us - ages_us)
+    offsets = np.zeros(len(steps) + 1, np.int64)
+    index = np.empty(np.sum(bounds[:, 0] - bounds[:, -1]), np.int32)
+    _spell_out(onsets, encoding.shape[2], bounds, steps & encoding.interlaced, offsets, index)
+    return Spikes(encoding.shape, offsets, index[: offsets[-1]])
 
 
 class Encoder:
@@ -140,9 +160,9 @@ class Encoder:
         onsets = np.concatenate([self._recent, self.onsets(events)])
         horizon_us = (first_window + n_windows) * WINDOW_US - self._encoding.memory_us
         self._recent = onsets[np.searchsorted(onsets[:, 2], horizon_us) :]
-        shape, beat_us = self._encoding.shape, self._encoding.beat_us
-        steps = first_window * STEPS_PER_WINDOW, n_windows * STEPS_PER_WINDOW
-        spikes = Spikes(shape, *_tell_ages(onsets, shape[2], beat_us, *steps))
+        each = self._encoding.steps_per_window
+        steps = first_window * each + np.arange(n_windows * each)
+        spikes = _tell_ages(onsets, self._encoding, steps)
         self._n_spikes += len(spikes.index)
         return spikes
 

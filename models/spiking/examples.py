@@ -40,7 +40,8 @@ class Examples:
         self._footage = Footage(clips, encoding)
         self._encoding, self._engine, self._pool = encoding, engine, Pool(network, encoding)
         self._rng = np.random.default_rng(seed)
-        self._binned = Encoding(encoding.shape[2], encoding.shape[1], CELL, encoding.beat_us)
+        _, height, width = encoding.shape
+        self._binned = Encoding(width, height, CELL, encoding.beat_us, 1, encoding.interlaced)
         self._lead_windows = -(-encoding.memory_us // WINDOW_US)
         # A short recording shows few of the places at which normal things may happen.
         self._drift = _MAX_DRIFT * min(_SHORT_S / duration_s, 1) ** 1.5

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddspike.engine import Backend
 from oddspike.model import Scorer, SpikingModel
-from oddspike.models.spiking.encoding import STEP_US, Encoder, Encoding
+from oddspike.models.spiking.encoding import Encoder, Encoding
 from oddspike.models.spiking.pooling import Pool
 from oddspike.models.spiking.tracking import Tracker
 from oddspike.network import Network
@@ -36,11 +36,10 @@ class SpikingDetector(SpikingModel):
     """Subclasses differ in how they are trained, and in their read-out."""
 
     readout_type: ClassVar[type[Readout]]
-    step_us = STEP_US
 
     def __init__(self, encoding: Encoding, network: Network, readout: Readout) -> None:
         self.encoding, self.network, self.readout = encoding, network, readout
-        self.map_cell_px = encoding.cell_px
+        self.map_cell_px, self.step_us = encoding.cell_px, encoding.step_us
 
     def encode(self, recording: Recording) -> Spikes:
         return Encoder(self.encoding)(recording.events, 0, recording.n_windows)

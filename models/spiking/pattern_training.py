@@ -18,7 +18,12 @@ from oddspike.models.spiking.lull import learn_lull
 from oddspike.models.spiking.patches import Patches
 from oddspike.models.spiking.patterns import Patterns
 from oddspike.models.spiking.rivalry import learn_bank, learn_rivals
-from oddspike.models.spiking.scene import choose_encoding, require_activity, spread_over
+from oddspike.models.spiking.scene import (
+    choose_encoding,
+    interlaced_if_slow,
+    require_activity,
+    spread_over,
+)
 from oddspike.models.spiking.synthetic import ODDITIES
 from oddspike.models.threads import one_thread
 from oddspike.models.training import scaled_steps
@@ -52,7 +57,7 @@ def fit_patterns(
             "snn-supervised learns from labelled anomalies, but val/ has none. Add recordings to "
             "val/ and their rows to labels.csv, or simulate with --val."
         )
-    encoding = choose_encoding(data.normal, data.sensor_size)
+    encoding = interlaced_if_slow(choose_encoding(data.normal, data.sensor_size))
     rings = [ring for part, group in RINGS.items() if part != settings.without for ring in group]
     network = to_network(coincidence_layers(rings), encoding, backend)
     with closing(backend.engine(network)) as engine:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddspike.jit import kernel
-from oddspike.models.spiking.encoding import CELL, STEPS_PER_WINDOW, Encoding
+from oddspike.models.spiking.encoding import CELL, Encoding
 from oddspike.network import Network
 from oddspike.ops import LayerOps
 from oddspike.spikes import Spikes
@@ -13,15 +13,13 @@ from oddspike.spikes import Spikes
 
 @kernel
 def _count(
-    offsets: np.ndarray, index: np.ndarray, slots: np.ndarray, channels: int, counts: np.ndarray
+    starts: np.ndarray, index: np.ndarray, slots: np.ndarray, channels: int, counts: np.ndarray
 ) -> None:
     """``slots`` gives the place in a window's counts of each site's first channel."""
     reciprocal = 1 / channels
     for window in range(len(counts)):
         row = counts[window]
-        for i in range(
-            offsets[window * STEPS_PER_WINDOW], offsets[(window + 1) * STEPS_PER_WINDOW]
-        ):
+        for i in range(starts[window], starts[window + 1]):
             site = int((index[i] + 0.5) * reciprocal)
             row[slots[site] + ((index[i] - site * channels) >> 1)] += 1
 
@@ -33,7 +31,7 @@ class Pool:
         shapes = {layer.name: layer.shape for layer in network.layers}
         n_features = sum(shapes[name][0] // 2 for name in network.outputs)
         self.shape = (*encoding.cells, n_features)
-        self._n_spikes = 0
+        self._n_spikes, self._steps_per_window = 0, encoding.steps_per_window
         self._slots, first = {}, 0
         for name in network.outputs:
             channels, height, width = shapes[name]
@@ -49,10 +47,11 @@ class Pool:
             name: Spikes.join([self._waiting.pop(name), new]) if name in self._waiting else new
             for name, new in outputs.items()
         }
-        n_windows, n_left = divmod(next(iter(trains.values())).n_steps, STEPS_PER_WINDOW)
+        n_windows, n_left = divmod(next(iter(trains.values())).n_steps, self._steps_per_window)
         counts = np.zeros((n_windows, np.prod(self.shape)), np.uint8)
         for name, spikes in trains.items():
-            _count(spikes.offsets, spikes.index, self._slots[name], spikes.shape[0], counts)
+            starts = spikes.offsets[:: self._steps_per_window].copy()
+            _count(starts, spikes.index, self._slots[name], spikes.shape[0], counts)
             self._n_spikes += len(outputs[name].index)
             if n_left:
                 self._waiting[name] = spikes.steps(spikes.n_steps - n_left, spikes.n_steps)

@@ -55,6 +55,14 @@ def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Enc
     return _coarsened(sample, encoding, crossing_us)
 
 
+def interlaced_if_slow(encoding: Encoding) -> Encoding:
+    """Edges that move less than a pixel in a step meet too few neurons to be judged steadily.
+
+    Faster ones gain little from interlacing, which doubles the network's work.
+    """
+    return replace(encoding, interlaced=encoding.beat_us > STEP_US)
+
+
 def _beat_us(crossing_us: float) -> int:
     """More pixels to a beat tell speeds apart better, but in a slow scene they delay the alarm."""
     fewest, most = _PIXELS_PER_BEAT

@@ -89,6 +89,14 @@ def test_the_grid_covers_exactly_the_recording(detector, events, start_us, end_u
     assert recording.n_windows == len(expected)
 
 
+@pytest.mark.parametrize(("live", "expected"), [(True, 2), (False, 33)])
+def test_a_followed_camera_gets_each_score_before_it_is_asked_for_more(detector, live, expected):
+    chunks = iter([at(window * WINDOW_US) for window in range(40)])
+    with detector.stream() as stream:
+        next(stream.follow(chunks, live=live))
+    assert 40 - len(list(chunks)) == expected
+
+
 def test_silence_is_scored_when_the_clock_is_given(detector):
     with detector.stream(0) as stream:
         assert stream.push(at(10), until_us=120_000).score.tolist() == [1, 0]

@@ -115,13 +115,11 @@ def test_a_large_sensor_trains_and_is_mapped_whole(name, drifting_squares):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_mistakes_are_named(name, trained, clip):
+def test_mistakes_are_named(name, clip):
     with pytest.raises(OddspikeError, match="stesp"):
         fit(name, [clip], FitOptions(settings={"stesp": 1}))
     with pytest.raises(OddspikeError, match="for longer"):
         fit(name, [replace(clip, events=clip.events[:5], stated_end_us=40_000)])
-    with pytest.raises(OddspikeError, match="only spiking"):
-        replace(trained(name), backend=replace(backend(), name="lava")).score(clip)
 
 
 @pytest.mark.parametrize("settings", [{"steps": 0}, {"crop_px": 20}, {"learning_rate": "nan"}])

@@ -82,6 +82,18 @@ def test_a_scene_that_stops_raises_the_alarm(detectors, boxes):
     assert alarm[47:].all()
 
 
+def test_a_slow_scene_is_interlaced_in_training_streaming_and_storage(detectors, boxes, tmp_path):
+    normal = [boxes(seed, 18 + seed, duration_s=4) for seed in range(4)]
+    fitted("snn", normal).calibrated([boxes(7, 20)]).save(tmp_path / "model")
+    detector = Detector.open(tmp_path / "model", find_model, backend("fast"))
+    assert (detector.model.step_us, detectors["snn"].model.step_us) == (12_500, 25_000)
+    usual, odd = detector.score(boxes(8, 20)).score, detector.score(boxes(8, -20)).score
+    assert odd[10:].min() > usual[10:].max()
+    with replace(detector, backend=backend("torch")).stream(0) as stream:
+        parts = stream.follow(np.array_split(boxes(8, 20).events, 17), 2_000_000)
+        assert np.array_equal(Scores.join(list(parts)).score, usual)
+
+
 def test_a_seed_fixes_the_model(boxes):
     first, again, other = (fitted("snn", [boxes(0)], seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first.score(boxes(1)).score, again.score(boxes(1)).score)

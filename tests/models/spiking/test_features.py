@@ -23,12 +23,30 @@ def test_a_burst_is_one_onset_that_ages_and_is_forgotten():
     assert (set(x), set(y)) == ({3}, {1})
 
 
+def test_every_other_interlaced_step_shows_the_picture_a_pixel_up_and_left():
+    events = make_events([3, 0], [1, 2], [1_000, 2_000], [1, 0])
+    dense = Encoder(Encoding(5, 4, 8, 30_000, interlaced=True))(events, 0, 1).to_dense()
+    spikes = [[tuple(spike) for spike in np.argwhere(step)] for step in dense]
+    assert spikes == [[(0, 2, 0), (1, 1, 3)], [(1, 0, 2)], [(2, 2, 0), (3, 1, 3)], [(3, 0, 2)]]
+
+
+@pytest.mark.parametrize(("interlaced", "columns_seen"), [(False, 8), (True, 16)])
+def test_interlacing_shows_the_neurons_a_slow_edge_in_every_column(interlaced, columns_seen):
+    encoding, fast = Encoding(16, 8, 8, 30_000, interlaced=interlaced), backend("fast")
+    network = to_network(coincidence_layers(RINGS["motion"]), encoding, fast)
+    x, y = np.indices((16, 8)).reshape(2, -1)
+    inputs = Encoder(encoding)(make_events(x, y, x * 100_000, 1), 0, 32)
+    edges = Pool(network, encoding)(fast.engine(network).run(inputs))[..., -1].sum(axis=(1, 2))
+    assert np.count_nonzero(edges) == columns_seen
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
 @pytest.mark.parametrize("beat_us", [3_000, 25_000, 90_000])
-def test_no_input_neuron_spikes_twice_in_a_step(beat_us):
+def test_no_input_neuron_spikes_twice_in_a_step(beat_us, interlaced):
     rng = np.random.default_rng(0)
     x, y, p = rng.integers(0, 2, (3, 300))
     events = make_events(x, y, np.sort(rng.integers(0, 5_000_000, 300)), p)
-    spikes = Encoder(Encoding(2, 2, 8, beat_us))(events, 0, 100)
+    spikes = Encoder(Encoding(2, 2, 8, beat_us, interlaced=interlaced))(events, 0, 100)
     assert spikes.to_dense().sum() == len(spikes.index) > 0
 
 
