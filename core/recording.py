@@ -17,6 +17,9 @@ WINDOW_US = 50_000
 NOISE_ID = -1
 """The object id of an event that the sensor made by itself."""
 
+MAX_SIDE_PX = 4096
+SPLITS = ("train", "val", "test")
+
 SensorSize = tuple[int, int, int]
 """Width, height and 2 polarities, as in tonic."""
 

@@ -17,9 +17,8 @@ from oddspike.data.reading import EventFile, as_sensor_size, note_inferred_size
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.files import read_stamped
 from oddspike.lazy import LazySequence
-from oddspike.recording import Interval, Recording, SensorSize, Truth
+from oddspike.recording import SPLITS, Interval, Recording, SensorSize, Truth
 
-SPLITS = ("train", "val", "test")
 MANIFEST_FILE, LABELS_FILE = "dataset.json", "labels.csv"
 _NOT_A_RECORDING = re.compile(
     r"(\.|~\$|__macosx$|@eadir$|readme\b|licen[cs]e\b|notes?\.txt$|labels\.csv$|icon\r$).*"
@@ -27,6 +26,7 @@ _NOT_A_RECORDING = re.compile(
     r"|xlsx?|ods|docx?|png|jpe?g|gif|mp4|avi|mov))",
     re.IGNORECASE | re.DOTALL,
 )
+_LIKE_LABELS = re.compile(r"labels?.*\.(csv|tsv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
 
 
 class DatasetFolder:
@@ -48,7 +48,7 @@ class DatasetFolder:
             raise OddspikeError(f"{path} {cause}. Give a dataset folder, which holds train/.")
         self._given = None if sensor_size is None else as_sensor_size(sensor_size, path)
         self._resize_to = None if resize_to is None else as_sensor_size(resize_to, path)
-        self._entries = {item.name.lower(): item for item in sorted(self.path.iterdir())}
+        self._entries = _entries(self.path)
         self._files = {split: self._find(split) for split in SPLITS}
         self._is_export = not any(self._files.values())
         if self._is_export:
@@ -109,9 +109,7 @@ class DatasetFolder:
             first = next(EventFile(path).columns(), {"t": [0]})
             marked = export_intervals(path, int(first["t"][0]))
             return [Label(path.name, interval, None) for interval in marked]
-        if split == "train" or LABELS_FILE not in self._entries:
-            return None
-        return self._labels.get(path, [])
+        return None if split == "train" or self._labels is None else self._labels.get(path, [])
 
     def _find(self, split: str) -> list[Path]:
         folder = self._entries.get(split)
@@ -155,7 +153,10 @@ class DatasetFolder:
         return path.relative_to(self.path if self._is_export else self._entries[split]).as_posix()
 
     @cached_property
-    def _labels(self) -> dict[Path, list[Label]]:
+    def _labels(self) -> dict[Path, list[Label]] | None:
+        if LABELS_FILE not in self._entries:
+            self._refuse_stray_labels()
+            return None
         # A row may give the split or not, and the extension or not. Exact names come first.
         exact, loose = defaultdict(list), defaultdict(list)
         for split in ("test", "val"):
@@ -175,6 +176,17 @@ class DatasetFolder:
                 raise self._unmatched(label, matches, list(exact))
         return labels
 
+    def _refuse_stray_labels(self) -> None:
+        """Labels under another name would go unread, and every anomaly count as normal."""
+        places = [self.path, *(self._entries[s] for s in ("test", "val") if self._files[s])]
+        recordings = {*self._files["test"], *self._files["val"]}
+        for path in (path for place in places for path in sorted(place.iterdir())):
+            if _LIKE_LABELS.fullmatch(path.name) and path not in recordings:
+                raise OddspikeError(
+                    f"{path} would not be read. Save the labels as CSV, in "
+                    f"{self.path / LABELS_FILE}."
+                )
+
     def _unmatched(self, label: Label, matches: list[Path], names: list[str]) -> OddspikeError:
         if matches:
             options = " or ".join(path.relative_to(self.path).as_posix() for path in matches[:2])
@@ -184,13 +196,17 @@ class DatasetFolder:
         return OddspikeError(f"{label.where}: there is no {label.file!r} in test/ or val/. {fix}")
 
 
+def has_splits(path: Path) -> bool:
+    return path.is_dir() and not _entries(path).keys().isdisjoint(SPLITS)
+
+
 def intervals_of(path: Path | str) -> tuple[Interval, ...]:
     """A recording's anomalous stretches: by the dataset folder that it lies in, else its own."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
     if path.with_name(ANOMALIES_FILE).exists():
         return DatasetFolder(path.parents[1]).intervals("test", path)
     for folder in path.parents:
-        if folder.name.lower() in ("val", "test") and (folder.parent / LABELS_FILE).exists():
+        if folder.name.lower() in ("val", "test") and LABELS_FILE in _entries(folder.parent):
             return DatasetFolder(folder.parent).intervals(folder.name.lower(), path)
     return (EventFile(path).truth or Truth()).intervals
 
@@ -204,6 +220,10 @@ def recordings_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
         if not _NOT_A_RECORDING.fullmatch(item.name):
             found += recordings_in(item, (*above, folder.resolve())) if item.is_dir() else [item]
     return found
+
+
+def _entries(folder: Path) -> dict[str, Path]:
+    return {item.name.lower(): item for item in sorted(folder.iterdir())}
 
 
 def _first_stated_size(paths: list[Path]) -> SensorSize | None:

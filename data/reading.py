@@ -25,11 +25,10 @@ from oddspike.data.formats.source import (
     take,
 )
 from oddspike.errors import OddspikeError, notify
-from oddspike.recording import EVENT_DTYPE, Recording, SensorSize, Truth, make_events
+from oddspike.recording import EVENT_DTYPE, MAX_SIDE_PX, Recording, SensorSize, Truth, make_events
 
 T = TypeVar("T")
 
-MAX_SIDE_PX = 4096
 _MAX_OUTSIDE_SHARE, _FEW_EVENTS = 0.05, 100
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, ArithmeticError, EOFError, RuntimeError),

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -125,6 +127,23 @@ def train(
     return history
 
 
+def saved_cpu_s(checkpoint: Path) -> float:
+    """The CPU time of the steps that resuming from a checkpoint spares."""
+    with _opened(checkpoint) as file:
+        return float(file.metadata()["cpu_s"])
+
+
+@contextmanager
+def _opened(checkpoint: Path) -> Iterator[Any]:
+    try:
+        with safe_open(checkpoint, "pt") as file:
+            yield file
+    except (SafetensorError, KeyError) as error:
+        raise OddspikeError(
+            f"{checkpoint} is damaged ({error}). Delete it to start anew."
+        ) from error
+
+
 def _rate_share(step: int, steps: int) -> float:
     rising, falling = (step + 1) / _WARM_UP_SHARE, (steps - step) / _COOL_DOWN_SHARE
     return min(rising / steps, falling / steps, 1.0)
@@ -140,6 +159,7 @@ class _Run:
         self.optimisers = [objective.optimiser() for objective in objectives]
         self.history = History()
         self.best: dict[str, Tensor] = {}
+        self._began_cpu_s = time.process_time()
 
     def step(self, batch: Batch, rate_share: float) -> None:
         batch = [tensor.to(self.device) for tensor in batch]
@@ -186,21 +206,20 @@ class _Run:
             for name, value in values.items()
         }
         with atomic(path) as draft:
-            metadata = {"history": json.dumps(asdict(self.history))}
+            cpu_s = time.process_time() - self._began_cpu_s
+            metadata = {"history": json.dumps(asdict(self.history)), "cpu_s": str(cpu_s)}
             safetensors.torch.save_file(tensors, draft, metadata)
 
     def resume(self, path: Path) -> History:
         if not path.exists():
             return self.history
         groups: dict[str, dict[str, Tensor]] = {}
-        try:
-            with safe_open(path, "pt") as file:
-                self.history = History(**json.loads(file.metadata()["history"]))
-                for key in file.keys():  # noqa: SIM118 (not a dict)
-                    group, name = key.split(":", 1)
-                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-        except SafetensorError as error:
-            raise OddspikeError(f"{path} is damaged ({error}). Delete it to start anew.") from error
+        with _opened(path) as file:
+            self.history = History(**json.loads(file.metadata()["history"]))
+            self._began_cpu_s -= float(file.metadata()["cpu_s"])
+            for key in file.keys():  # noqa: SIM118 (not a dict)
+                group, name = key.split(":", 1)
+                groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
         self.module.load_state_dict(groups["now"])
         self.best = groups["best"]
         for i, optimiser in enumerate(self.optimisers):

@@ -8,23 +8,19 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from oddspike.data.folder import DatasetFolder
+from oddspike.data.folder import DatasetFolder, has_splits
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.models.registry import MODELS
-from oddspike.pipeline.sources import has_splits, is_built_in, is_dataset, scenario_key
+from oddspike.pipeline.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.verbs.train import MAX_SEED
 from oddspike.pipeline.workspace import fingerprint, key_of
 from oddspike.simulator.loading import load_scenario
 from oddspike.simulator.mistakes import explain
 from oddspike.simulator.scenario import Scenario
-from oddspike.simulator.settings import Table
+from oddspike.simulator.settings import LISTED, Table
 from oddspike.toml import read_toml
 
 MAX_CELLS = 10_000
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
 
 
 def _as_table(value: Any) -> Any:
@@ -32,7 +28,7 @@ def _as_table(value: Any) -> Any:
 
 
 T = TypeVar("T")
-OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
+OneOrMore = Annotated[list[T], Field(min_length=1), LISTED]
 Seeds = OneOrMore[Annotated[int, Field(ge=0, le=MAX_SEED)]]
 Efforts = OneOrMore[Annotated[float, Field(gt=0)]]
 

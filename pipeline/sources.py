@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from oddspike.data.folder import SPLITS
+from oddspike.data.folder import has_splits
 from oddspike.errors import OddspikeError
 from oddspike.pipeline.workspace import key_of
 from oddspike.simulator.loading import BUILT_IN
@@ -28,10 +28,6 @@ def is_dataset(source: Path | str, beside: Path = Path()) -> bool:
             f"Built in are: {', '.join(BUILT_IN)}."
         )
     return path.is_dir()
-
-
-def has_splits(path: Path) -> bool:
-    return path.is_dir() and any(item.name.lower() in SPLITS for item in path.iterdir())
 
 
 def needs_labels(models: Iterable[str]) -> bool:

@@ -14,9 +14,10 @@ from filelock import FileLock, Timeout
 
 from oddspike import __version__
 from oddspike.data.antshapes import ANOMALIES_FILE
-from oddspike.data.folder import LABELS_FILE, SPLITS, DatasetFolder
+from oddspike.data.folder import LABELS_FILE, DatasetFolder
 from oddspike.errors import OddspikeError
 from oddspike.progress import progress
+from oddspike.recording import SPLITS
 
 LOCK_FILE = ".lock"
 _DRAFT_PREFIX = ".draft-"

@@ -4,10 +4,9 @@ import zlib
 from dataclasses import dataclass
 
 from oddspike.errors import OddspikeError, unknown_choice
+from oddspike.recording import SPLITS
 from oddspike.simulator.scenario import FREE, NORMAL, Scenario
 from oddspike.simulator.settings import MAX_CLIP_S
-
-SPLITS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from oddspike.errors import unknown_choice
 from oddspike.simulator.actions import built_in_actions
@@ -19,6 +19,7 @@ from oddspike.simulator.groups import (
     Vehicles,
 )
 from oddspike.simulator.settings import (
+    LISTED,
     MAX_CLIPS,
     Backdrop,
     Camera,
@@ -43,11 +44,7 @@ _ANOMALY_KEYS = {
 }
 
 
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else (value,)
-
-
-Variants = Annotated[tuple[Anomaly, ...], Field(min_length=1), BeforeValidator(_listed)]
+Variants = Annotated[tuple[Anomaly, ...], Field(min_length=1), LISTED]
 
 
 class Scenario(Table):

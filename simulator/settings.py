@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-MAX_SIDE_PX = 4096
+from oddspike.recording import MAX_SIDE_PX
+
 MAX_CLIP_S = 86_400
 MAX_CLIPS = 100_000
 
@@ -29,6 +30,8 @@ def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 ASCENDING = AfterValidator(_ascending)
+LISTED = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+"""Lets one value stand for a list of it."""
 Number = Annotated[float, Field(ge=-1e9, le=1e9)]
 NonNegative = Annotated[float, Field(ge=0, le=1e9)]
 Positive = Annotated[float, Field(gt=0, le=1e9)]

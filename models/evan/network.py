@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from oddspike.model import FitOptions
 from oddspike.models.adversary import PatchGan
@@ -52,9 +53,11 @@ class EvanNetwork(SurfaceNetwork):
         nn.init.constant_(generator.get_parameter("up.0.bias"), -3.0)
         self.generator = DenseGenerator(generator) if settings.dense else generator
         self.discriminator = PatchGan(2 * polarities)
+        self._sites_of = WeakTensorKeyDictionary()
+        """Kept for counting, as finding the frames' sites again would add a third to the time."""
 
     def logits(self, frames: Tensor, place: Tensor) -> Tensor:
-        return self._generate(*self.condition(frames), place)
+        return self._generate(frames, place)[1]
 
     @torch.no_grad()
     def condition(self, frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,15 +76,17 @@ class EvanNetwork(SurfaceNetwork):
             support = support | _dilated(latest, settings.dilation_px)
         return memory, support
 
-    def _generate(self, memory: Tensor, support: Tensor, place: Tensor) -> Tensor:
+    def _generate(self, frames: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """The memory surface, and the logits that follow from it."""
+        memory, support = self.condition(frames)
         images = torch.cat([memory, place], 1) if self.settings.position else memory
         if isinstance(self.generator, SparseGenerator):
-            sites = Sites(support)
-            return sites.scatter(self.generator(sites.gather(images), sites), _SILENT_LOGIT)
+            sites = self._sites_of[frames] = Sites(support)
+            return memory, sites.scatter(self.generator(sites.gather(images), sites), _SILENT_LOGIT)
         if self.settings.dense:
-            return self.generator(images)
+            return memory, self.generator(images)
         mask = support[:, None].float()
-        return self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask)
+        return memory, self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask)
 
     def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
         if isinstance(self.memory, MemorySurface):
@@ -99,8 +104,7 @@ class EvanNetwork(SurfaceNetwork):
 
     def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
         actual = frames[:, -self.settings.polarities :]
-        memory, support = self.condition(frames)
-        logits = self._generate(memory, support, place)
+        memory, logits = self._generate(frames, place)
         fooling = self.discriminator.generator_loss(memory, logits.sigmoid(), actual)
         mismatch = F.binary_cross_entropy_with_logits(logits, actual)
         return mismatch + self.settings.adversarial_weight * fooling
@@ -135,8 +139,8 @@ class EvanNetwork(SurfaceNetwork):
             return (memory,)
         per_pixel = past.shape[1] + settings.polarities + 4 * settings.dilation_px
         support = LayerOps("support", on_host=True, accumulates=n_pixels * per_pixel)
-        levels = measure(Sites(self.condition(frames)[1]))
-        return memory, support, *generator_ops(levels, *self.channels)
+        sites = self._sites_of.pop(frames, None) or Sites(self.condition(frames)[1])
+        return memory, support, *generator_ops(measure(sites), *self.channels)
 
 
 def _active(images: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ from oddspike.network import Network
 from oddspike.ops import OpCounts
 from oddspike.pipeline.assessment import assess, live_latency
 from oddspike.pipeline.backends import backend
+from oddspike.pipeline.evidence import stretch
 from oddspike.pipeline.verbs.load import load
 from oddspike.recording import WINDOW_US, Recording
 from oddspike.spikes import Spikes
@@ -116,8 +117,8 @@ def _encoded(
     for i in dict.fromkeys([*spaced, *range(len(recordings))]):
         if (left := n_steps - sum(part.n_steps for part in parts)) <= 0:
             break
-        recording = cleaned(recordings[i], detector.hot_pixels)
-        parts.append(model.encode(recording).steps(0, left))
+        start = stretch(recordings[i], 0, -(-left * model.step_us // WINDOW_US))
+        parts.append(model.encode(cleaned(start, detector.hot_pixels)).steps(0, left))
     inputs = Spikes.join(parts)
     if not inputs.n_steps:
         raise OddspikeError("the recordings are empty. Give some with events.")

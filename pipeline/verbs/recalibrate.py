@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oddspike.data.folder import SPLITS, DatasetFolder, recordings_in
+from oddspike.data.folder import DatasetFolder, has_splits, recordings_in
 from oddspike.data.hot_pixels import hot_pixel_mask
 from oddspike.errors import OddspikeError
 from oddspike.pipeline.feeding import Feed
@@ -68,8 +68,7 @@ def _files(paths: Sequence[Path | str]) -> list[Path]:
         if not path.is_dir():
             files.append(path)
             continue
-        is_dataset = {item.name.lower() for item in path.iterdir()} & set(SPLITS)
-        found = DatasetFolder(path).files("train") if is_dataset else recordings_in(path)
+        found = DatasetFolder(path).files("train") if has_splits(path) else recordings_in(path)
         if not found:
             raise OddspikeError(f"{path} holds no normal recordings. Give one, or its folder.")
         files += found

@@ -43,7 +43,8 @@ def train(
 
     That fifth is never trained on. ``effort`` scales the number of training steps, and
     ``settings`` overrides the model's own. With ``resize``, recordings of other sensors are
-    rescaled to that of the first. Training that was interrupted resumes from its checkpoint.
+    rescaled to that of the first. Training that was interrupted resumes from its checkpoint,
+    and its ``cpu_s`` includes the steps before that.
     """
     out, settings = Path(out), dict(settings or {})
     require_sensible(false_alarms_per_min, effort, seed)
@@ -59,6 +60,10 @@ def train(
             data=fingerprint(folder, ["train", "val"]), model=model, **recipe
         )
         checkpoints.mkdir(exist_ok=True)
+        for checkpoint in checkpoints.glob("*.safetensors"):
+            from oddspike.models.training import saved_cpu_s  # loads torch
+
+            started_cpu_s -= saved_cpu_s(checkpoint)
         detector = Detector.fit(
             model,
             model_type,

@@ -47,6 +47,22 @@ def test_labels_as_people_save_them(folder, form):
     assert intervals_of(folder / "test/a.npz") == INTERVALS
 
 
+def test_the_labels_file_is_found_in_any_case(folder):
+    (folder / "Labels.CSV").write_text(CLEAN, encoding="utf-8")
+    assert DatasetFolder(folder).recordings("test")[0].truth.intervals == INTERVALS
+    assert intervals_of(folder / "test/a.npz") == INTERVALS
+
+
+@pytest.mark.parametrize(
+    "name", ["labels.xlsx", "labels.csv.txt", "Labels (1).csv", "label.csv", "test/labels.csv"]
+)
+def test_labels_under_another_name_are_not_taken_for_no_anomalies(folder, name):
+    (folder / name).write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(OddspikeError, match="would not be read"):
+        DatasetFolder(folder).recordings("test")
+    assert labelled(folder, CLEAN) == [INTERVALS, ()]
+
+
 def test_a_kind_is_one_kind_in_any_case(folder):
     assert labelled(folder, CLEAN + "b.npz,0.5,1.25,CAFÉ") == [INTERVALS, INTERVALS]
 

@@ -1,4 +1,6 @@
+import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from torch import nn
 
 from oddspike.errors import OddspikeError
 from oddspike.model import FitOptions
-from oddspike.models.training import PATIENCE, Objective, seeded, train
+from oddspike.models.training import PATIENCE, Objective, saved_cpu_s, seeded, train
 
 
 class Interrupted(Exception):
@@ -64,6 +66,15 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, sgd):
     resumed, _, n_drawn = fit(options, sgd=sgd)
     assert n_drawn == 41
     assert torch.equal(weights(resumed), weights(fit(FitOptions(), sgd=sgd)[0]))
+
+
+def test_a_checkpoint_adds_up_the_time_of_every_sitting(tmp_path, monkeypatch):
+    options = FitOptions(checkpoints=tmp_path)
+    for _ in range(2):  # each sitting starts at 0 s, and reaches one checkpoint at 7 s
+        monkeypatch.setattr(time, "process_time", partial(next, iter([0, 7])))
+        with pytest.raises(Interrupted):
+            fit(options, stop_at=15)
+    assert [saved_cpu_s(path) for path in tmp_path.iterdir()] == [14]
 
 
 def test_a_checkpoint_of_other_data_or_effort_is_not_used(tmp_path):

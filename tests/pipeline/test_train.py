@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import oddspike
 from oddspike import OddspikeError, pipeline
@@ -147,6 +148,20 @@ def test_force_replaces_a_model_and_nothing_else(tmp_path, write_site):
         with pytest.raises(OddspikeError, match="Choose another"):
             train(data, precious, force=True)
     assert len(list(data.rglob("*.*"))) == 9
+
+
+def test_a_resumed_training_counts_the_time_before_its_checkpoint(tmp_path, site, monkeypatch):
+    fit = EventRate.fit
+
+    def interrupted(data, options, backend):
+        save_file({}, options.checkpoints / "stage.safetensors", {"cpu_s": "1000"})
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(EventRate, "fit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train(site, tmp_path / "m")
+    monkeypatch.setattr(EventRate, "fit", fit)
+    assert train(site, tmp_path / "m")["training"]["cpu_s"] > 1000
 
 
 def test_checkpoints_outlast_an_interruption_and_serve_only_the_same_inputs(

@@ -3,12 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_info
 
 from oddspike.detector import Detector
 from oddspike.errors import OddspikeError
 from oddspike.metrics import auroc
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.registry import find_model
+from oddspike.models.spiking import pattern_training
 from oddspike.models.spiking.encoding import Encoding
 from oddspike.models.spiking.layers import TrainedLayer, to_network
 from oddspike.pipeline.backends import backend
@@ -92,6 +94,22 @@ def test_a_slow_scene_is_interlaced_in_training_streaming_and_storage(detectors,
     with replace(detector, backend=backend("torch")).stream(0) as stream:
         parts = stream.follow(np.array_split(boxes(8, 20).events, 17), 2_000_000)
         assert np.array_equal(Scores.join(list(parts)).score, usual)
+
+
+def test_the_patterns_are_learned_on_one_thread_and_the_rest_are_given_back(boxes, monkeypatch):
+    threads, learn, usual = [], pattern_training.learn_rivals, torch.get_num_threads()
+
+    def watched(*arguments):
+        threads.extend([torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())])
+        return learn(*arguments)
+
+    monkeypatch.setattr(pattern_training, "learn_rivals", watched)
+    torch.set_num_threads(2)
+    try:
+        fitted("snn", [boxes(0)])
+        assert (set(threads), torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(usual)
 
 
 def test_a_seed_fixes_the_model(boxes):
