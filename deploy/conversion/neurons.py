@@ -27,7 +27,9 @@ def check_neuron(neuron: Any) -> None:
         )
 
 
-def float_layer(name: str, neuron: Any, drive: Signal) -> tuple[FloatLayer, str | None]:
+def float_layer(
+    name: str, neuron: Any, drive: Signal, stayed_high: bool
+) -> tuple[FloatLayer, str | None]:
     """The nearest that the chip can do, and how that differs from the neuron, if it does."""
     beta, threshold = (
         per_channel(as_array(getattr(neuron, field)), drive.shape, field)
@@ -51,5 +53,10 @@ def float_layer(name: str, neuron: Any, drive: Signal) -> tuple[FloatLayer, str 
         return FloatLayer(name, drive, alpha, beta, threshold), difference
     if rule == "zero":
         return leaky_layer(name, drive, beta, threshold, "zero"), difference
+    if rule == "subtract" and stayed_high and not late:
+        difference = (
+            "snnTorch doubles the threshold of a neuron that stays above it after a reset "
+            "(reset_delay=True does not)"
+        )
     layer = leaky_layer(name, drive, beta, threshold, threshold * (rule == "subtract"))
     return layer if late else replace(layer, subtract=layer.subtract * beta), difference

@@ -46,6 +46,8 @@ class _Record:
     feedback: Mark | None = None
     voltage: Tensor = field(default_factory=Tensor)
     peak: float = 0.0
+    stayed_high: bool = False
+    """Whether a membrane was still above the threshold at the end of a step."""
 
 
 def trace_module(module: nn.Module, sample: Any) -> Traced:
@@ -157,6 +159,7 @@ def _call_neuron(
         record.drive, record.voltage = mark_of(x), neuron.mem.clone()
         peaks = (getattr(neuron, key, x).abs().max().item() for key in ("mem", "syn"))
         record.peak = max(record.peak, *peaks)
+        record.stayed_high |= bool((neuron.mem > neuron.threshold).any())
     if hasattr(neuron, "recurrent"):
         before = set_mark(torch.zeros_like(spikes), spike_mark(name, shape, step - 1))
         record.feedback = mark_of(neuron.recurrent(before))
@@ -203,7 +206,8 @@ def _add_layer(name: str, neuron: Any, record: _Record, scope: Scope) -> str | N
         drive = drive + follow(record.feedback, scope)
     if any(path.delay < 0 for _, path in drive.paths):
         raise Unconvertible("it uses spikes from a later step, which the chip does not have yet")
-    layer, difference = float_layer(f"{name}.unpooled" if pool else name, neuron, drive)
+    own_name = f"{name}.unpooled" if pool else name
+    layer, difference = float_layer(own_name, neuron, drive, record.stayed_high)
     scope.layers[layer.name] = replace(layer, peak=record.peak)
     if not pool:
         return difference

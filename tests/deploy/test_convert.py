@@ -87,6 +87,15 @@ class Branching(nn.Module):
         return self.last, first
 
 
+def test_an_immediate_subtraction_that_leaves_a_neuron_above_threshold_is_said_to_differ():
+    net = nn.Sequential(nn.Linear(1, 1, bias=False), leaky(1.0, reset_delay=False))
+    nn.init.constant_(net[0].weight, 1.25)
+    sample = torch.tensor([1.0, 0, 0, 0]).reshape(4, 1, 1)
+    assert [net(step).item() for step in sample] == [1, 0, 0, 0]  # the chip's rule gives two
+    with pytest.warns(OddspikeWarning, match="doubles the threshold"):
+        convert(net, sample)
+
+
 EXACT = {
     "subtract": lambda: [nn.Conv2d(2, 5, 3), leaky()],
     "subtract at once": lambda: [nn.Conv2d(2, 5, 3), leaky(reset_delay=False, threshold=0.9)],
