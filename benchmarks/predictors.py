@@ -1,4 +1,4 @@
-"""Whether a sweep's predictors beat copying the last surface, and what EvAn's layers cost.
+"""Whether a sweep's networks beat copying the last surface, and what EvAn's layers cost.
 
     python benchmarks/predictors.py SWEEP DATA_ROOT
 
@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import oddspike
 from oddspike.data import DatasetFolder
@@ -40,7 +41,7 @@ def steps(detector, clips):
 
 
 def error_shares(detector, clips):
-    """The prediction's squared error, over that of copying, and over that of predicting silence."""
+    """The estimate's squared error, over that of copying, and over that of predicting silence."""
     totals = np.zeros(3)
     for parts in steps(detector, clips):
         estimate = np.concatenate([part[2] for part in parts])
@@ -48,6 +49,17 @@ def error_shares(detector, clips):
         guesses = estimate, np.roll(actual, 1, 0), 0
         totals += [np.square(actual - guess)[WARM_UP_WINDOWS:].sum() for guess in guesses]
     return totals[0] / totals[1:]
+
+
+def share_beyond_support(detector, clips):
+    """How much of the surfaces' squared activity lies where a sparse generator cannot write."""
+    beyond = total = 0.0
+    for parts in steps(detector, clips):
+        frames = torch.cat([part[0] for part in parts])[WARM_UP_WINDOWS:]
+        activity = frames[:, -detector.model.settings.polarities :].square().sum(1)
+        beyond += activity[~detector.model.network.condition(frames)[1]].sum()
+        total += activity.sum()
+    return beyond / total
 
 
 def layer_flops(detector, clips):
@@ -69,22 +81,24 @@ def main():
     parser.add_argument("sweep", type=Path)
     parser.add_argument("data", type=Path)
     args = parser.parse_args()
-    errors, flops = defaultdict(dict), {}
+    errors, flops, beyond = defaultdict(dict), {}, {}
     for cell in json.loads((args.sweep / "results.json").read_bytes())["cells"]:
         if cell["status"] != "done" or cell["seed"] != 0 or cell["spiking"]:
             continue
         detector = oddspike.load(args.sweep / cell["folder"])
-        if isinstance(detector.model, SurfaceModel) and detector.model.network.predicts:
+        if isinstance(detector.model, SurfaceModel):
             clips = normal_clips(args.data / cell["scenario"])
             errors[cell["variant"]][cell["scenario"]] = error_shares(detector, clips)
             if cell["variant"] in SPARSE:
                 flops[cell["variant"], cell["scenario"]] = layer_flops(detector, clips)
+                beyond[cell["variant"], cell["scenario"]] = share_beyond_support(detector, clips)
     print("Squared error, as a share of copying's (and of predicting silence's):")
     for name, row in errors.items():
         print(f"| `{name}` |", *(f"{s} {a:.2f} ({b:.2f}) |" for s, (a, b) in row.items()))
     for (name, scenario), rows in flops.items():
         sparse, dense = (sum(row[form] for row in rows.values()) for form in ("sparse", "dense"))
         print(f"\n{name} on {scenario}: {sparse:.2e} FLOPs, against {dense:.2e} dense")
+        print(f"{beyond[name, scenario]:.1%} of the activity lies beyond its support")
         print("| level | N_a / mn | N_k² | sparse | dense |")
         for depth, row in rows.items():
             share, neighbours = row["sites"] / row["pixels"], row["pairs"] / row["sites"]

@@ -93,8 +93,12 @@ class SurfaceNetwork(nn.Module, ABC):
         clips: Clips,
         held_out: Clips,
         options: FitOptions,
+        length: int = 1,
     ) -> None:
-        """Run the training loop on crops. Without a ``validation_loss`` it never stops early."""
+        """Run the training loop on crops, for ``length`` times the steps of the settings.
+
+        Without a ``validation_loss`` it never stops early.
+        """
         settings = self.settings
         shape = settings.batch, settings.history + 1, settings.crop_px
         rng = np.random.default_rng(options.seed)
@@ -103,7 +107,7 @@ class SurfaceNetwork(nn.Module, ABC):
             self,
             objectives,
             lambda rng: clips.draw(rng, *shape),
-            steps=settings.steps,
+            steps=length * settings.steps,
             options=options,
             label=type(self).__name__,
             held_out=[

@@ -15,6 +15,7 @@ from oddspike.models.training import Objective
 
 _TILE_PX, _CODE_SIZE, _WIDTH = 16, 24, 48
 _PENALTY_WEIGHT = 10.0
+_WARM_START_LENGTH, _CODE_NOISE, _CODE_COST = 3, 0.3, 5e-3
 
 
 class AnoGanSettings(SurfaceSettings):
@@ -68,14 +69,27 @@ class AnoGanNetwork(SurfaceNetwork):
         return cells, estimate
 
     def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
+        """From a random start, the GAN collapses in the few steps that a CPU affords.
+
+        So its generator first learns as the decoder of an autoencoder with a noisy code.
+        """
         rate = self.settings.learning_rate
+        both = [*self.encoder.parameters(), *self.generator.parameters()]
+        start = [Objective(both, self._autoencoder_loss, 2 * rate)]
+        self.descend(start, None, clips, held_out, options, _WARM_START_LENGTH)
         game = [
             Objective(self.critic.parameters(), self._critic_loss, rate, momentum=0.0),
-            Objective(self.generator.parameters(), self._generator_loss, rate, momentum=0.0),
+            Objective(self.generator.parameters(), self._generator_loss, rate / 10, momentum=0.0),
         ]
         self.descend(game, None, clips, held_out, options)
         mapping = [Objective(self.encoder.parameters(), self._encoder_loss, rate)]
         self.descend(mapping, self._encoder_loss, clips, held_out, options)
+
+    def _autoencoder_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+        real = _tiles(frames)
+        code = self.encoder(real)
+        logits = self.generator(code + _CODE_NOISE * torch.randn_like(code))
+        return F.binary_cross_entropy_with_logits(logits, real) + _CODE_COST * code.square().mean()
 
     def _fakes(self, like: Tensor) -> Tensor:
         return self.generator(torch.randn(len(like), _CODE_SIZE, 1, 1).to(like)).sigmoid()
@@ -118,7 +132,7 @@ def _joined(tiles: Tensor, frames: Tensor) -> Tensor:
 
 class AnoGanImage(SurfaceModel):
     network_type = AnoGanNetwork
-    defaults = AnoGanSettings(steps=1600, batch=12, crop_px=32, history=1, learning_rate=1e-3)
+    defaults = AnoGanSettings(steps=1300, batch=12, crop_px=32, history=1, learning_rate=1e-3)
 
 
 class AnoGanFeature(AnoGanImage):

@@ -142,6 +142,14 @@ def test_reversed_motion_stands_out(name, drifting_squares):
     assert np.quantile(odd, 0.1) > np.quantile(normal, 0.9)
 
 
+def test_anogan_rebuilds_normal_tiles_better_than_silence_does(drifting_squares, clip):
+    """A collapsed generator leaves all of the error."""
+    options = FitOptions(settings={"batch": 8, "steps": 200, "crop_px": 16})
+    model = fit("anogan-image", [drifting_squares(s) for s in range(6)], options).model
+    frames, _, estimate = next(model.scorer(backend()).estimates(clip.events, 0, clip.n_windows))
+    assert (frames - estimate).square().sum() < 0.7 * frames.square().sum()
+
+
 def test_the_event_rate_is_two_sided(trained, clip):
     usual, few, many = (
         trained("event-rate").score(replace(clip, events=events)).score
