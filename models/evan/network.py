@@ -54,7 +54,7 @@ class EvanNetwork(SurfaceNetwork):
         self.generator = DenseGenerator(generator) if settings.dense else generator
         self.discriminator = PatchGan(2 * polarities)
         self._sites_of = WeakTensorKeyDictionary()
-        """Kept for counting, as finding the frames' sites again would add a third to the time."""
+        """Kept for counting, as finding the frames' sites again would add a tenth to the time."""
 
     def logits(self, frames: Tensor, place: Tensor) -> Tensor:
         return self._generate(frames, place)[1]
