@@ -152,12 +152,13 @@ def _name_points(figure: Figure, axes: Axes, names: Sequence[str], points: np.nd
     figure.draw_without_rendering()
     shown = np.flatnonzero(np.isfinite(points).all(1))
     taken = [Bbox([xy - 4, xy + 4]) for xy in axes.transData.transform(points[shown])]
-    for i in shown.tolist():
+    for i, dot in zip(shown.tolist(), taken.copy(), strict=True):
+        crowded = dot.count_overlaps(taken[: len(shown)]) > 1  # only a line can say whose name
         text = axes.annotate(
             label(names[i]), points[i], (0, 0), textcoords="offset points", va="center", size=8
         )
         text.set_in_layout(False)
-        for x, y in _LABEL_SPOTS:
+        for x, y in (spot for spot in _LABEL_SPOTS if spot[1] or not crowded):
             text.set(position=(x, y), horizontalalignment="left" if x > 0 else "right")
             box = text.get_window_extent()
             if all(axes.bbox.contains(*c) for c in box.corners()) and not box.count_overlaps(taken):

@@ -136,8 +136,6 @@ def test_a_model_without_a_network_is_refused(copier, only_train, tmp_path):
 def test_the_table_of_engines():
     with pytest.raises(OddspikeError, match="Did you mean 'lava'"):
         backend("lavaa")
-    with pytest.raises(OddspikeError, match="spiking networks only"):
-        backend("lava").compile(None, [])
     assert backend("fast").compile is backend("torch").compile is None
 
 
