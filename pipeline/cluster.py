@@ -164,6 +164,9 @@ def _local(n_workers: int) -> Iterator[Any]:
     ):
         try:
             yield client
+            # Dask fails to close a cluster while it is replacing a worker that died.
+            with suppress(TimeoutError):
+                client.wait_for_workers(n_workers, timeout=WORKER_TIMEOUT_S)
         except BaseException:
             # Closing would first wait for jobs that nobody wants any more.
             for nanny in cluster.workers.values():
