@@ -21,7 +21,7 @@ import oddspike
 from oddspike import deploy
 from oddspike.deploy import rules
 from oddspike.deploy.chip.mapping import Placement
-from oddspike.deploy.comparison import with_all_outputs
+from oddspike.deploy.engines.comparison import with_all_outputs
 from oddspike.deploy.synapses import synapse_matrix
 from oddspike.network import INPUT, Network
 from oddspike.spikes import Spikes

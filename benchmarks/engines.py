@@ -20,8 +20,8 @@ import psutil
 
 import oddspike
 from oddspike import deploy, pipeline
-from oddspike.deploy.dense_twin import dense_twin
-from oddspike.deploy.onnx_engine import open_session
+from oddspike.deploy.engines.onnx_engine import open_session
+from oddspike.deploy.profiling.dense_twin import dense_twin
 from oddspike.network import Network
 from oddspike.spikes import Spikes
 from oddspike.windowing import cleaned

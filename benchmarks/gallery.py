@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 from oddspike.recording import Recording
-from oddspike.report.pictures import BACKDROP, TRUTH
+from oddspike.report.animations.pictures import BACKDROP, TRUTH
 from oddspike.simulator import BENCHMARK, SHAPES, Clip, load_scenario, record, shape_clips
 
 FOLDER = Path(__file__).parents[1] / "docs" / "images"

@@ -22,7 +22,7 @@ from oddspike.model import FitOptions, TrainingData
 from oddspike.models.dense.layers import conv, halve
 from oddspike.models.evan import ToMemorySurface
 from oddspike.models.registry import find_model
-from oddspike.models.training import Objective, seeded, train
+from oddspike.models.training.loop import Objective, seeded, train
 from oddspike.pipeline.backends import backend
 from oddspike.simulator import shape_clips
 

@@ -19,8 +19,8 @@ import oddspike
 from oddspike.data import DatasetFolder
 from oddspike.models.evan.flops import measure, table5_flops
 from oddspike.models.evan.sparse import Sites
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surfaces import WARM_UP_WINDOWS
+from oddspike.models.surfaces.encoding import WARM_UP_WINDOWS
+from oddspike.models.surfaces.model import SurfaceModel
 from oddspike.windowing import cleaned
 
 N_CLIPS = 4

@@ -15,9 +15,9 @@ from pathlib import Path
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.report import read_page
-from oddspike.report.canvas import Plot
-from oddspike.report.page import Page
-from oddspike.report.tables import Table
+from oddspike.report.pages.page import Page
+from oddspike.report.pages.tables import Table
+from oddspike.report.plots.canvas import Plot
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PART = re.compile(r"<!-- ([\w*-]+) -->\n.*?<!-- end -->", re.DOTALL)

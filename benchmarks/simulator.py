@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 
 from oddspike.simulator import BENCHMARK, Clip, load_scenario
-from oddspike.simulator.cast import Cast
-from oddspike.simulator.gl import camera_pose, gl_mesh, lit_scene, open_pyrender
-from oddspike.simulator.raster import Rasteriser
-from oddspike.simulator.renderer import Part
-from oddspike.simulator.stage import Stage
+from oddspike.simulator.agents.spawner import Cast
+from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.rendering.gl import camera_pose, gl_mesh, lit_scene, open_pyrender
+from oddspike.simulator.rendering.raster import Rasteriser
+from oddspike.simulator.rendering.renderer import Part
 
 SIZES = ((128, 128), (346, 260), (1280, 720))
 N_FRAMES = 200

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from oddspike.models.spiking.encoding import CELL, N_AGES, STEPS_PER_WINDOW
-from oddspike.models.spiking.forecast_training import BATCH, CROP_CELLS, CROP_WINDOWS, Forecaster
+from oddspike.models.spiking.predictive.training import BATCH, CROP_CELLS, CROP_WINDOWS, Forecaster
 
 N_TARGETS, ROUNDS = 33, 40
 

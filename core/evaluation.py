@@ -43,7 +43,7 @@ def window_labels(intervals: Iterable[Interval], n_windows: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Clip:
+class ScoredClip:
     """One recording's score and alarm for each window, beside its truth."""
 
     score: np.ndarray
@@ -101,13 +101,13 @@ class Evaluation:
     """Gathers scored recordings one at a time, keeping neither their events nor their maps."""
 
     def __init__(self) -> None:
-        self.clips: list[Clip] = []
+        self.clips: list[ScoredClip] = []
         self._pixels: dict[str | None, PixelTally] = defaultdict(PixelTally)
 
     def add(self, recording: Recording, scores: Scores) -> None:
         """Count a whole recording. One without truth is all normal."""
         truth = recording.truth
-        clip = Clip(scores.score, scores.alarm, truth.intervals if truth else ())
+        clip = ScoredClip(scores.score, scores.alarm, truth.intervals if truth else ())
         self.clips.append(clip)
         if truth is not None and truth.anomalous is not None and len(clip.kinds) <= 1:
             kind = clip.kinds[0] if clip.kinds else None
@@ -124,7 +124,7 @@ class Evaluation:
         return result
 
 
-def summarise(clips: Sequence[Clip]) -> dict[str, Any]:
+def summarise(clips: Sequence[ScoredClip]) -> dict[str, Any]:
     """Ranking metrics by kind, their means and 95% intervals, and how the alarms did, as JSON.
 
     A kind's pool is its own clips and the normal clips, less the windows that only another kind
@@ -188,7 +188,7 @@ def _mean(rows: Iterable[dict[str, Any]], key: str) -> float | None:
     return share(sum(values), len(values))
 
 
-def _pool(clips: Sequence[Clip], kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pool(clips: Sequence[ScoredClip], kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The labels and scores of a kind's windows, and the clip that each comes from."""
     labels = np.concatenate([clip.labels(kind) for clip in clips])
     keep = labels | ~np.concatenate([clip.labels() for clip in clips])
@@ -253,7 +253,7 @@ def _curves(ranking: Ranking) -> dict[str, list[float]]:
     }
 
 
-def _alarms(clips: Sequence[Clip]) -> dict[str, Any]:
+def _alarms(clips: Sequence[ScoredClip]) -> dict[str, Any]:
     """What the calibrated alarm does while nothing is wrong, and its score window by window."""
     columns = [(c.labels(), c.alarm, c.quiet(), c.false_alarms()) for c in clips]
     labels, alarm, quiet, false = np.concatenate([np.zeros((4, 0), bool), *columns], axis=1)

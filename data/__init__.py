@@ -4,15 +4,15 @@ from oddspike.lazy import lazy_exports
 
 # Resolved on first use, so that reading a file loads neither numba nor tonic.
 _MODULES = {
-    "dataset": ["EventDataset"],
-    "encodings": ["to_frames", "to_last_times", "to_time_surfaces", "to_voxel_grid"],
-    "filters": ["Denoiser", "denoise", "downscale", "drop_pixels", "resize", "resized"],
-    "folder": ["DatasetFolder", "intervals_of"],
-    "hot_pixels": ["hot_pixel_mask"],
-    "labels": ["write_labels"],
-    "one_class": ["one_class_folder"],
+    "datasets.tonic_dataset": ["EventDataset"],
+    "encoding.encodings": ["to_frames", "to_last_times", "to_time_surfaces", "to_voxel_grid"],
+    "encoding.filters": ["Denoiser", "denoise", "downscale", "drop_pixels", "resize", "resized"],
+    "datasets.folder": ["DatasetFolder", "intervals_of"],
+    "encoding.hot_pixels": ["hot_pixel_mask"],
+    "datasets.labels": ["write_labels"],
+    "datasets.one_class": ["one_class_folder"],
     "reading": ["EventFile", "open_events", "read"],
-    "transforms": [
+    "encoding.transforms": [
         "Denoise",
         "Downscale",
         "DropPixels",

@@ -1,24 +1,23 @@
-"""The product's verbs. Each command calls the function of its name."""
+"""One function for each command, which joins the other parts."""
 
 from oddspike.lazy import lazy_exports
 
-# Each verb's module in ``verbs``, which is imported on first use.
 _HOMES = {
-    "convert": "files",
-    "deploy": "deploy",
-    "detect": "detect",
-    "evaluate": "evaluate",
-    "export": "export",
-    "info": "files",
-    "load": "load",
-    "recalibrate": "recalibrate",
-    "report": "report",
-    "run": "run",
-    "scenario": "simulate",
-    "simulate": "simulate",
-    "sweep": "sweep",
-    "train": "train",
-    "view": "view",
+    "convert": "commands.files",
+    "deploy": "commands.deploy",
+    "detect": "commands.detect",
+    "evaluate": "commands.evaluate",
+    "export": "commands.export",
+    "info": "commands.files",
+    "load": "detectors.loading",
+    "recalibrate": "commands.recalibrate",
+    "report": "commands.report",
+    "run": "commands.run",
+    "scenario": "commands.simulate",
+    "simulate": "commands.simulate",
+    "sweep": "commands.sweep",
+    "train": "commands.train",
+    "view": "commands.view",
 }
 __all__ = list(_HOMES)
-__getattr__ = lazy_exports(__name__, {verb: f"verbs.{home}" for verb, home in _HOMES.items()})
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.evaluation import Clip
+from oddspike.evaluation import ScoredClip
 from oddspike.recording import Interval
-from oddspike.report.player import Footage
+from oddspike.report.pages.player import Footage
 
 Json = dict[str, Any]
 
@@ -33,14 +33,14 @@ class RunFolder:
         return self.results["clips"][index]["name"]
 
     @cached_property
-    def clips(self) -> dict[str, list[Clip]]:
+    def clips(self) -> dict[str, list[ScoredClip]]:
         """Each model's scored test clips."""
         truths = [tuple(Interval(**i) for i in clip["intervals"]) for clip in self.results["clips"]]
         scored = {}
         for model in self.models:
             if arrays := self._arrays(f"scores/{model}.npz"):
                 scored[model] = [
-                    Clip(arrays[f"score_{i}"], arrays[f"alarm_{i}"], truth)
+                    ScoredClip(arrays[f"score_{i}"], arrays[f"alarm_{i}"], truth)
                     for i, truth in enumerate(truths)
                 ]
         return scored

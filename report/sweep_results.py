@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from oddspike.report.pages.tables import Ranged
 from oddspike.report.run_folder import Json
-from oddspike.report.tables import Ranged
 
 
 class Sweep:

@@ -3,18 +3,18 @@
 from oddspike.lazy import lazy_exports
 
 _HOMES = {
-    "BENCHMARK": "loading",
-    "BUILT_IN": "loading",
+    "BENCHMARK": "description.loading",
+    "BUILT_IN": "description.loading",
     "Clip": "clips",
-    "SHAPES": "shapes",
-    "Scenario": "scenario",
+    "SHAPES": "geometry.shapes",
+    "Scenario": "description.scenario",
     "joined": "recorder",
-    "load_scenario": "loading",
+    "load_scenario": "description.loading",
     "plan": "clips",
     "record": "recorder",
     "shape_clips": "recognition",
     "stream": "recorder",
-    "template": "loading",
+    "template": "description.loading",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_exports(__name__, _HOMES)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.recording import SPLITS
-from oddspike.simulator.scenario import FREE, NORMAL, Scenario
-from oddspike.simulator.settings import MAX_CLIP_S
+from oddspike.simulator.description.scenario import FREE, NORMAL, Scenario
+from oddspike.simulator.description.settings import MAX_CLIP_S
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from oddspike.errors import OddspikeError
 from oddspike.lazy import LazySequence
 from oddspike.recording import Recording
 from oddspike.simulator.clips import Clip
-from oddspike.simulator.loading import Overrides, load_scenario
+from oddspike.simulator.description.loading import Overrides, load_scenario
+from oddspike.simulator.description.scenario import Scenario
 from oddspike.simulator.recorder import record
-from oddspike.simulator.scenario import Scenario
 
 
 def shape_clips(

@@ -8,14 +8,14 @@ import numpy as np
 
 from oddspike.errors import OddspikeError
 from oddspike.recording import Interval, Recording, Truth, make_events
-from oddspike.simulator.backdrop import Wall
-from oddspike.simulator.cast import Cast, Track
+from oddspike.simulator.agents.spawner import Cast, Track
 from oddspike.simulator.clips import Clip
-from oddspike.simulator.extras import ExtraKeeper
-from oddspike.simulator.renderer import renderer_type
-from oddspike.simulator.scenario import Scenario
+from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.labels.extras import ExtraKeeper
+from oddspike.simulator.rendering.backdrop import Wall
+from oddspike.simulator.rendering.renderer import renderer_type
 from oddspike.simulator.sensor import SENSORS
-from oddspike.simulator.stage import Stage
 
 _WARM_UP_FRAMES = 30
 _MAX_CHUNK_FRAMES, _MAX_CHUNK_US = 500, 500_000

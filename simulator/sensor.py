@@ -7,8 +7,8 @@ import numpy as np
 
 from oddspike.jit import kernel
 from oddspike.recording import NOISE_ID
-from oddspike.simulator.renderer import Frame
-from oddspike.simulator.scenario import Scenario
+from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.rendering.renderer import Frame
 
 DARK_LEVEL = 0.02
 """Added before the logarithm, as a photodiode's dark current is, so that black is quiet."""

@@ -11,24 +11,24 @@ from types import ModuleType
 from oddspike.errors import OddspikeError
 
 READERS = (
-    "numpy_files",
-    "aedat4",
-    "aedat2",
-    "aedat3",
-    "prophesee",
-    "event_stream",
-    "hdf5",
-    "text",
-    "bare",
+    "containers.numpy_files",
+    "cameras.aedat4",
+    "cameras.aedat2",
+    "cameras.aedat3",
+    "cameras.prophesee",
+    "cameras.event_stream",
+    "containers.hdf5",
+    "containers.text",
+    "cameras.bare",
 )
 """Tried in this order: formats with a signature first, then those known only by plausibility."""
 
 WRITERS = {
-    ".npz": "npz_writer",
-    ".aedat4": "aedat4_writer",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".csv": "text",
+    ".npz": "containers.npz_writer",
+    ".aedat4": "cameras.aedat4_writer",
+    ".h5": "containers.hdf5",
+    ".hdf5": "containers.hdf5",
+    ".csv": "containers.text",
 }
 
 _HEAD_BYTES = 1 << 14

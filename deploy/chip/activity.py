@@ -7,7 +7,7 @@ import numpy as np
 
 from oddspike.deploy import rules
 from oddspike.deploy.chip.mapping import Fit, Placement
-from oddspike.deploy.comparison import with_all_outputs
+from oddspike.deploy.engines.comparison import with_all_outputs
 from oddspike.deploy.fast.engine import FastEngine
 from oddspike.deploy.synapses import fan_out
 from oddspike.network import INPUT, Conv, Network, Projection, Shape

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.deploy.comparison import first_difference, run_to_end, with_all_outputs
 from oddspike.deploy.conversion.quantise import FloatLayer, quantise
 from oddspike.deploy.conversion.tracing import Traced, trace_module
+from oddspike.deploy.engines.comparison import first_difference, run_to_end, with_all_outputs
 from oddspike.deploy.fast.engine import FastEngine
 from oddspike.deploy.lava.engine import LavaEngine
 from oddspike.errors import notify

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from oddspike.deploy import rules
-from oddspike.deploy.counting import ACCUMULATES, MULTIPLY_ACCUMULATES, layer_ops, new_tally
+from oddspike.deploy.engines.counting import ACCUMULATES, MULTIPLY_ACCUMULATES, layer_ops, new_tally
 from oddspike.deploy.fast.kernel import QUEUED_TAPS, State, advance
 from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.fast.plan import Plan, Tariff, aligned_zeros, make_plan

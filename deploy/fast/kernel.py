@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oddspike.deploy.counting import ACTIVE_SITES, SPIKES
+from oddspike.deploy.engines.counting import ACTIVE_SITES, SPIKES
 from oddspike.deploy.fast.lanes import LANES, differing, load, maximum, minimum, store
 from oddspike.deploy.fast.plan import (
     BIAS,

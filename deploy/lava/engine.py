@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddspike.deploy import rules
-from oddspike.deploy.counting import OpCounter
+from oddspike.deploy.engines.counting import OpCounter
 from oddspike.deploy.lava.adapter import require_lava
 from oddspike.deploy.lava.session import Session
 from oddspike.deploy.timing import lags

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from oddspike.model import FitOptions
 from oddspike.models.dense.layers import double, head
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surface_network import CELL_PX, SurfaceNetwork, SurfaceSettings
-from oddspike.models.surfaces import Clips
-from oddspike.models.training import Objective
+from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.surfaces.model import SurfaceModel
+from oddspike.models.surfaces.network import CELL_PX, SurfaceNetwork, SurfaceSettings
+from oddspike.models.training.loop import Objective
 
 _TILE_PX, _CODE_SIZE, _WIDTH = 16, 24, 48
 _PENALTY_WEIGHT = 10.0

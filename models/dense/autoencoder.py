@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 
 from oddspike.models.dense.layers import conv, double, halve, head
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
+from oddspike.models.surfaces.model import SurfaceModel
+from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
 
 _CODE_CHANNELS = 8
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from oddspike.models.dense.layers import ConvLstm, double, halve, head, silence
 from oddspike.models.dense.recurrent import RecurrentNetwork
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surface_network import SurfaceSettings
+from oddspike.models.surfaces.model import SurfaceModel
+from oddspike.models.surfaces.network import SurfaceSettings
 
 _TEMPORAL_WIDTHS = (32, 16, 32)
 _STRIDE = 8

@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oddspike.models.adversary import PatchGan
 from oddspike.models.dense.layers import conv, double, halve, head
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
-from oddspike.models.training import Objective
+from oddspike.models.surfaces.adversary import PatchGan
+from oddspike.models.surfaces.model import SurfaceModel
+from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
+from oddspike.models.training.loop import Objective
 
 _GRADIENT_WEIGHT, _ADVERSARIAL_WEIGHT = 0.05, 0.001
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from oddspike.models.dense.layers import ConvLstm, halve, head, silence
 from oddspike.models.dense.recurrent import RecurrentNetwork
-from oddspike.models.surface_model import SurfaceModel
-from oddspike.models.surface_network import SurfaceSettings
+from oddspike.models.surfaces.model import SurfaceModel
+from oddspike.models.surfaces.network import SurfaceSettings
 
 _WIDTHS = (16, 16, 32)
 

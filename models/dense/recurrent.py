@@ -5,7 +5,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor
 
-from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
+from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
 
 
 class RecurrentNetwork(SurfaceNetwork):

@@ -6,8 +6,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from oddspike.model import FitOptions
-from oddspike.models.surfaces import Clips
-from oddspike.models.training import Objective, train
+from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.training.loop import Objective, train
 
 HIDDEN = 64
 _STEPS, _BATCH = 2000, 256

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from oddspike.model import FitOptions
-from oddspike.models.adversary import PatchGan
 from oddspike.models.evan.flops import generator_ops, measure
 from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
 from oddspike.models.evan.memory import HIDDEN, SURFACES, MemorySurface, as_bins
 from oddspike.models.evan.sparse import Sites
-from oddspike.models.surface_network import SurfaceNetwork, SurfaceSettings
-from oddspike.models.surfaces import Clips
-from oddspike.models.training import Objective
+from oddspike.models.surfaces.adversary import PatchGan
+from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
+from oddspike.models.training.loop import Objective
 from oddspike.ops import LayerOps
 
 _SILENT_LOGIT = -20.0

@@ -13,7 +13,12 @@ from oddspike.model import FitOptions
 from oddspike.models.evan.memory import MemorySurface, as_bins
 from oddspike.models.evan.network import EvanSettings
 from oddspike.models.evan.variants import Evan
-from oddspike.models.surfaces import SurfaceEncoder, as_frames, collect_clips, sliding_clips
+from oddspike.models.surfaces.encoding import (
+    SurfaceEncoder,
+    as_frames,
+    collect_clips,
+    sliding_clips,
+)
 from oddspike.recording import Recording, as_events
 from oddspike.windowing import batches, cleaned
 

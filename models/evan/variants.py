@@ -1,7 +1,7 @@
 """EvAn as published, with one change at a time, at its best, and dense."""
 
 from oddspike.models.evan.network import EvanNetwork, EvanSettings
-from oddspike.models.surface_model import SurfaceModel
+from oddspike.models.surfaces.model import SurfaceModel
 
 
 class EvanPublished(SurfaceModel):

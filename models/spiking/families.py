@@ -2,9 +2,9 @@
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, TrainingData
-from oddspike.models.spiking.forecast import Forecast
+from oddspike.models.spiking.hybrid.readout import Patterns
 from oddspike.models.spiking.model import SpikingDetector
-from oddspike.models.spiking.patterns import Patterns
+from oddspike.models.spiking.predictive.readout import Forecast
 
 
 class DefaultSnn(SpikingDetector):
@@ -15,7 +15,7 @@ class DefaultSnn(SpikingDetector):
 
     @classmethod
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "DefaultSnn":
-        from oddspike.models.spiking.pattern_training import fit_patterns
+        from oddspike.models.spiking.hybrid.training import fit_patterns
 
         return cls(*fit_patterns(data, options, backend, cls.supervised))
 
@@ -33,6 +33,6 @@ class PredictiveSnn(SpikingDetector):
 
     @classmethod
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "PredictiveSnn":
-        from oddspike.models.spiking.forecast_training import fit_forecast
+        from oddspike.models.spiking.predictive.training import fit_forecast
 
         return cls(*fit_forecast(data, options, backend))

@@ -1,12 +1,12 @@
 """A deployment: whether Lava agrees, and whether the network fits."""
 
 from oddspike.metrics import share
-from oddspike.report import charts
-from oddspike.report.canvas import Plot
-from oddspike.report.figures import chip_name, counted
-from oddspike.report.page import Block, Facts, Section
+from oddspike.report.pages.figures import chip_name, counted
+from oddspike.report.pages.page import Block, Facts, Section
+from oddspike.report.pages.tables import Column, Table, percent, si, whole
+from oddspike.report.plots import charts
+from oddspike.report.plots.canvas import Plot
 from oddspike.report.run_folder import Json
-from oddspike.report.tables import Column, Table, percent, si, whole
 
 
 def verdict(deploy: Json) -> str:

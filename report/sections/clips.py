@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from oddspike.evaluation import Clip
-from oddspike.report import timelines
-from oddspike.report.canvas import Plot
-from oddspike.report.page import Block, Section
-from oddspike.report.player import Player, Players
+from oddspike.evaluation import ScoredClip
+from oddspike.report.pages.page import Block, Section
+from oddspike.report.pages.player import Player, Players
+from oddspike.report.pages.tables import Column, Table, rough
+from oddspike.report.plots import timelines
+from oddspike.report.plots.canvas import Plot
+from oddspike.report.plots.timelines import WINDOW_S
 from oddspike.report.run_folder import RunFolder
-from oddspike.report.tables import Column, Table, rough
-from oddspike.report.timelines import WINDOW_S
 
 _MAX_GROUPS, _MAX_TIMELINES, _MAX_MISTAKES = 24, 10, 8
 _SPAN_COLUMNS = [
@@ -84,7 +84,7 @@ def mistakes(run: RunFolder) -> Section:
     return Section("mistakes", "Mistakes", intro, blocks)
 
 
-def _groups(run: RunFolder, clips: Sequence[Clip]) -> dict[str, list[int]]:
+def _groups(run: RunFolder, clips: Sequence[ScoredClip]) -> dict[str, list[int]]:
     """The clips of each kind, by falling peak score. Without labels, each clip stands alone."""
     groups = defaultdict(list)
     scored = (i for i, clip in enumerate(clips) if len(clip.score))
@@ -93,7 +93,7 @@ def _groups(run: RunFolder, clips: Sequence[Clip]) -> dict[str, list[int]]:
     return {name or "normal": groups[name] for name in (sorted(groups) if run.metrics else groups)}
 
 
-def _peak(clip: Clip) -> float:
+def _peak(clip: ScoredClip) -> float:
     """The highest score during the anomaly, or else in the whole clip."""
     quiet = clip.quiet()
     return float(clip.score[~quiet | quiet.all()].max())
@@ -114,12 +114,12 @@ def _players(run: RunFolder, samples: Sequence[dict]) -> list[Player]:
     return players
 
 
-def _span_cells(run: RunFolder, clip: Clip, span: slice) -> list[Any]:
+def _span_cells(run: RunFolder, clip: ScoredClip, span: slice) -> list[Any]:
     score, threshold = clip.score[span], run.threshold(run.headline)
     return [span.start * WINDOW_S, len(score) * WINDOW_S, float(score.max()), threshold]
 
 
-def _misses(run: RunFolder, clips: Sequence[Clip]) -> Table:
+def _misses(run: RunFolder, clips: Sequence[ScoredClip]) -> Table:
     rows = [
         [run.clip_name(i), kind, *_span_cells(run, clip, span)]
         for i, clip in enumerate(clips)
@@ -127,7 +127,7 @@ def _misses(run: RunFolder, clips: Sequence[Clip]) -> Table:
         for _, span in clip.anomalies(kind)
         if not clip.alarm[span].any()
     ]
-    columns = [Column("Clip"), Column("Kind"), *_SPAN_COLUMNS]
+    columns = [Column("ScoredClip"), Column("Kind"), *_SPAN_COLUMNS]
     worst = sorted(rows, key=lambda row: row[-2])[:_MAX_MISTAKES]
     return Table("misses", f"Worst misses: {len(worst)} of {len(rows):,}", columns, worst)
 
@@ -139,6 +139,6 @@ def _unexplained(run: RunFolder, name: str, title: str) -> Table:
         for i, clip in enumerate(run.clips.get(run.headline, []))
         for span in clip.false_alarm_spans()
     ]
-    columns = [Column("Clip"), *_SPAN_COLUMNS]
+    columns = [Column("ScoredClip"), *_SPAN_COLUMNS]
     worst = sorted(rows, key=lambda row: row[-2], reverse=True)[:_MAX_MISTAKES]
     return Table(name, f"{title}: {len(worst)} of {len(rows):,}", columns, worst)

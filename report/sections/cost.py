@@ -1,12 +1,12 @@
 """What the models of a run cost on this machine: operations, spikes and time."""
 
 from oddspike.metrics import share
-from oddspike.report import charts, timelines
-from oddspike.report.canvas import Plot
-from oddspike.report.figures import INTERVAL_NOTE, OPS, chip_name, scaled, with_interval
-from oddspike.report.page import Block, Section
+from oddspike.report.pages.figures import INTERVAL_NOTE, OPS, chip_name, scaled, with_interval
+from oddspike.report.pages.page import Block, Section
+from oddspike.report.pages.tables import Column, Table, percent, rough, si
+from oddspike.report.plots import charts, timelines
+from oddspike.report.plots.canvas import Plot
 from oddspike.report.run_folder import Json, RunFolder
-from oddspike.report.tables import Column, Table, percent, rough, si
 
 COUNTING_RULE = (
     "Operations are counted while running on the data, by one rule for all models: an accumulate "

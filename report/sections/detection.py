@@ -4,9 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddspike.report import charts
-from oddspike.report.canvas import Plot
-from oddspike.report.figures import (
+from oddspike.report.pages.figures import (
     CAUGHT,
     DELAY,
     FALSE_ALARMS,
@@ -18,9 +16,11 @@ from oddspike.report.figures import (
     scaled,
     with_interval,
 )
-from oddspike.report.page import Block, Section
+from oddspike.report.pages.page import Block, Section
+from oddspike.report.pages.tables import Column, Table, fixed, percent, rough, whole
+from oddspike.report.plots import charts
+from oddspike.report.plots.canvas import Plot
 from oddspike.report.run_folder import Json, RunFolder
-from oddspike.report.tables import Column, Table, fixed, percent, rough, whole
 
 _MAX_PLOTTED_KINDS = 24
 

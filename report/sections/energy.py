@@ -1,11 +1,11 @@
 """Estimated energy: of the deployed network on a chip, and of every model's arithmetic."""
 
-from oddspike.report import charts
-from oddspike.report.canvas import Plot
-from oddspike.report.figures import chip_name, counted, scaled
-from oddspike.report.page import Block, Facts, Section
+from oddspike.report.pages.figures import chip_name, counted, scaled
+from oddspike.report.pages.page import Block, Facts, Section
+from oddspike.report.pages.tables import Column, Table, si
+from oddspike.report.plots import charts
+from oddspike.report.plots.canvas import Plot
 from oddspike.report.run_folder import Json, RunFolder
-from oddspike.report.tables import Column, Table, si
 
 PRECISIONS = ("fp32", "int8")
 _ARITHMETIC_TITLE = "Energy of the arithmetic alone, for each 50 ms"

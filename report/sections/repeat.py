@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from oddspike.report.page import Block, Facts, Listing, Section
+from oddspike.report.pages.page import Block, Facts, Listing, Section
 from oddspike.report.run_folder import Json
 
 

@@ -121,7 +121,7 @@ def test_a_mistake_is_a_short_message_and_leaves_nothing(
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_command_cleanly(tmp_path, site, number):
     script = SCRIPT + (
-        "import signal; from oddspike.models.event_rate import EventRate;"
+        "import signal; from oddspike.models.controls.event_rate import EventRate;"
         "signal.signal(signal.SIGINT, signal.default_int_handler);"
         f"EventRate.fit = lambda *_: signal.raise_signal({number:d}); sys.exit(main(sys.argv[1:]))"
     )

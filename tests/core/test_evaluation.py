@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from oddspike.evaluation import Clip, Evaluation, summarise, window_labels
+from oddspike.evaluation import Evaluation, ScoredClip, summarise, window_labels
 from oddspike.recording import Interval, Recording, Truth, make_events
 from oddspike.scores import Scores
 
@@ -15,7 +15,7 @@ def during(start_ms, end_ms, kind="a"):
 
 def clip(score, *intervals):
     score = np.asarray(score, float)
-    return Clip(score, score > 0.5, intervals)
+    return ScoredClip(score, score > 0.5, intervals)
 
 
 def suite(seed=0, n=12):

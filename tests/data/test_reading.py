@@ -17,7 +17,7 @@ def saved(path, events, **changes):
 
 @pytest.fixture(params=[7, 1 << 16], ids=["small blocks", "one block"])
 def any_blocks(request, monkeypatch):
-    for module in ("source", "arrays"):
+    for module in ("source", "containers.arrays"):
         monkeypatch.setattr(f"oddspike.data.formats.{module}.BLOCK_EVENTS", request.param)
 
 
@@ -138,8 +138,8 @@ def test_a_table_in_any_order_is_sorted_with_its_truth(tmp_path, random_events, 
 def test_streams_are_written_and_read_in_bounded_memory(
     tmp_path, random_events, suffix, monkeypatch
 ):
-    monkeypatch.setattr("oddspike.data.formats.npz_writer._SPOOL_BYTES", 1 << 16)
-    monkeypatch.setattr("oddspike.data.formats.aedat4.MAX_PACKET_BYTES", 1 << 20)
+    monkeypatch.setattr("oddspike.data.formats.containers.npz_writer._SPOOL_BYTES", 1 << 16)
+    monkeypatch.setattr("oddspike.data.formats.cameras.aedat4.MAX_PACKET_BYTES", 1 << 20)
     chunk, path = random_events(100_000), tmp_path / f"long{suffix}"
 
     def pieces():

@@ -11,8 +11,8 @@ from snntorch.export_nir import export_to_nir
 from torch import nn
 
 from oddspike.deploy import FastEngine, compile_module, convert, from_nir, to_nir, to_onnx
-from oddspike.deploy.dense_twin import dense_twin
-from oddspike.deploy.onnx_engine import open_session
+from oddspike.deploy.engines.onnx_engine import open_session
+from oddspike.deploy.profiling.dense_twin import dense_twin
 from oddspike.errors import OddspikeError
 from oddspike.spikes import Spikes
 

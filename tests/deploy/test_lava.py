@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 from oddspike.deploy import FastEngine, LavaEngine, run_trials, verify
+from oddspike.deploy.engines.verification import compare
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.deploy.timing import lags
-from oddspike.deploy.verification import compare
 from oddspike.errors import OddspikeError
 from oddspike.network import INPUT, Conv, Dense, Layer, Network
 from oddspike.spikes import Spikes

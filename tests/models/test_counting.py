@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from oddspike.models.counting import count_ops
 from oddspike.models.evan.flops import Level, generator_ops, measure, table5_flops
 from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
 from oddspike.models.evan.sparse import Sites
 from oddspike.models.registry import find_model
+from oddspike.models.surfaces.counting import count_ops
 
 DENSE = ["evan-dense", "conv-ae", "convlstm-ae", "future-frame", "anogan-feature", "prednet"]
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from oddspike.errors import OddspikeError
 from oddspike.model import FitOptions
-from oddspike.models.training import PATIENCE, Objective, saved_cpu_s, seeded, train
+from oddspike.models.training.loop import PATIENCE, Objective, saved_cpu_s, seeded, train
 
 
 class Interrupted(Exception):

@@ -10,7 +10,8 @@ import pytest
 from oddspike import pipeline
 from oddspike.calibration import Calibration
 from oddspike.data import read, write
-from oddspike.deploy import from_nir, verification
+from oddspike.deploy import from_nir
+from oddspike.deploy.engines import verification
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.detector import Detector
 from oddspike.errors import OddspikeError

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from oddspike import pipeline
-from oddspike.pipeline.workspace import locked
+from oddspike.pipeline.storage.workspace import locked
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.usefixtures("no_report")

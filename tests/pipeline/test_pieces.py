@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from oddspike.pipeline import pieces
-from oddspike.pipeline.pieces import Piece, cut, set_aside
+from oddspike.data.streaming import splitting as pieces
+from oddspike.data.streaming.splitting import Piece, cut, set_aside
 
 
 def windows(some):

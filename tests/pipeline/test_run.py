@@ -7,10 +7,10 @@ import pytest
 
 from oddspike import OddspikeError, pipeline
 from oddspike.errors import OddspikeWarning
-from oddspike.evaluation import Clip
-from oddspike.models.event_rate import EventRate
-from oddspike.pipeline import evidence
-from oddspike.pipeline.run_plan import BASELINES, RunPlan
+from oddspike.evaluation import ScoredClip
+from oddspike.models.controls.event_rate import EventRate
+from oddspike.pipeline.runs import samples as evidence
+from oddspike.pipeline.runs.plan import BASELINES, RunPlan
 from oddspike.recording import Interval
 
 
@@ -150,7 +150,7 @@ def test_samples_are_the_clearest_catch_and_the_worst_mistakes():
     def clip(peak, kind=None, at=150):
         score = np.zeros(200)
         score[at] = peak
-        return Clip(score, score > 1, (Interval(7_000_000, 8_000_000, kind),) if kind else ())
+        return ScoredClip(score, score > 1, (Interval(7_000_000, 8_000_000, kind),) if kind else ())
 
     clips = [clip(2, "a"), clip(9, "a"), clip(0.5, "b"), clip(0.1, "b"), clip(0), clip(3, at=5)]
     found = evidence.choose_samples(clips, labelled=True)

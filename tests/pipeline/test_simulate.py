@@ -11,9 +11,9 @@ from oddspike import read
 from oddspike.data import DatasetFolder
 from oddspike.errors import OddspikeError, OddspikeWarning
 from oddspike.pipeline import scenario, simulate
-from oddspike.pipeline.antshapes_export import _EVENT_RECORD, ANOMALY_RECORD, _packed
-from oddspike.pipeline.simulated import is_finished
-from oddspike.pipeline.workspace import locked
+from oddspike.pipeline.simulation.antshapes_export import _EVENT_RECORD, ANOMALY_RECORD, _packed
+from oddspike.pipeline.simulation.folder import is_finished
+from oddspike.pipeline.storage.workspace import locked
 from oddspike.simulator import BUILT_IN, Clip, load_scenario, record
 
 SMALL = {

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from oddspike import OddspikeError, pipeline
-from oddspike.pipeline import cells
-from oddspike.pipeline.grid import cells_of, read_grid
-from oddspike.pipeline.sweep_table import table
-from oddspike.pipeline.workspace import locked
+from oddspike.pipeline.storage.workspace import locked
+from oddspike.pipeline.sweeps import trials as cells
+from oddspike.pipeline.sweeps.grid import cells_of, read_grid
+from oddspike.pipeline.sweeps.table import table
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),

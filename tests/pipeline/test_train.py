@@ -8,10 +8,10 @@ from safetensors.numpy import save_file
 
 import oddspike
 from oddspike import OddspikeError, pipeline
+from oddspike.data.streaming import splitting as pieces
 from oddspike.detector import Detector
 from oddspike.errors import OddspikeWarning
-from oddspike.models.event_rate import EventRate
-from oddspike.pipeline import pieces
+from oddspike.models.controls.event_rate import EventRate
 
 
 def train(data, out, **options):

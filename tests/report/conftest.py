@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oddspike.evaluation import Clip, summarise
+from oddspike.evaluation import ScoredClip, summarise
 from oddspike.files import stamp, write_json
 from oddspike.ops import LayerOps, OpCounts
 from oddspike.pipeline import report
@@ -31,7 +31,7 @@ def scored_clips(truths, lift, seed=0):
     for truth in truths:
         score = rng.normal(size=20)
         score[6:14] += lift * rng.random() * bool(truth)
-        clips.append(Clip(score, score > 2, truth))
+        clips.append(ScoredClip(score, score > 2, truth))
     return clips
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from oddspike.report import read_page
-from oddspike.report.sweep_page import sweep_page
+from oddspike.report.pages.sweep_page import sweep_page
 from oddspike.report.sweep_results import Sweep
 
 

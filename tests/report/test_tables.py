@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from oddspike.report.tables import Column, Ranged, Table, fixed, percent, rough, si
+from oddspike.report.pages.tables import Column, Ranged, Table, fixed, percent, rough, si
 
 
 def names_table(*names):

@@ -10,8 +10,8 @@ from oddspike.errors import OddspikeError
 from oddspike.pipeline import detect, train, view
 from oddspike.recording import Interval, Recording, Truth, make_events
 from oddspike.report import animate
-from oddspike.report.pictures import ALARM, BACKDROP, TRUTH
-from oddspike.report.reel import MAX_FRAMES, Reel
+from oddspike.report.animations.frame_buffer import MAX_FRAMES, Reel
+from oddspike.report.animations.pictures import ALARM, BACKDROP, TRUTH
 from oddspike.scores import Scores
 
 CLOCK_US = 1_700_000_000_123_456

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from oddspike.simulator import Clip, Scenario, load_scenario, record
-from oddspike.simulator.cast import Cast
-from oddspike.simulator.stage import Stage
+from oddspike.simulator.agents.spawner import Cast
+from oddspike.simulator.geometry.stage import Stage
 
 
 @pytest.fixture

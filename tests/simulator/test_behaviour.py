@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from oddspike.simulator import SHAPES, Clip, load_scenario
-from oddspike.simulator.actions import built_in_actions
+from oddspike.simulator.description.actions import built_in_actions
 
 TORSO, HEAD, FOREARMS, FEET = 0, 1, slice(4, 6), slice(10, 12)
 

@@ -5,8 +5,9 @@ import pytest
 import trimesh
 
 from oddspike.errors import OddspikeError
-from oddspike.simulator import SHAPES, Clip, load_scenario, raster, record
-from oddspike.simulator.shapes import shape_mesh
+from oddspike.simulator import SHAPES, Clip, load_scenario, record
+from oddspike.simulator.geometry.shapes import shape_mesh
+from oddspike.simulator.rendering import raster
 
 DISTANCE = 64 / np.tan(np.radians(10))
 """Of the lone scene's camera, and also its focal length in pixels."""

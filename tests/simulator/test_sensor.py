@@ -3,7 +3,7 @@ import pytest
 
 from oddspike.recording import NOISE_ID
 from oddspike.simulator import Clip, load_scenario, record
-from oddspike.simulator.renderer import Frame
+from oddspike.simulator.rendering.renderer import Frame
 from oddspike.simulator.sensor import DARK_LEVEL, SENSORS
 
 

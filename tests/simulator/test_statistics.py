@@ -4,8 +4,8 @@ from scipy import stats
 
 from oddspike.errors import OddspikeError
 from oddspike.simulator import Clip, load_scenario, record
-from oddspike.simulator.settings import Labels
-from oddspike.simulator.statistics import JOINT, N_AXES, Population, log_chi2_tail
+from oddspike.simulator.description.settings import Labels
+from oddspike.simulator.labels.statistics import JOINT, N_AXES, Population, log_chi2_tail
 
 N_AGENTS = 200_000
 

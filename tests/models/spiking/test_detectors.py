@@ -10,8 +10,8 @@ from oddspike.errors import OddspikeError
 from oddspike.metrics import auroc
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.registry import find_model
-from oddspike.models.spiking import pattern_training
 from oddspike.models.spiking.encoding import Encoding
+from oddspike.models.spiking.hybrid import training as pattern_training
 from oddspike.models.spiking.layers import TrainedLayer, to_network
 from oddspike.pipeline.backends import backend
 from oddspike.recording import Interval, Truth, make_events

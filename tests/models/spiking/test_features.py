@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from oddspike.models.spiking.coincidence import RINGS, Ring, coincidence_layers
 from oddspike.models.spiking.encoding import Encoder, Encoding
+from oddspike.models.spiking.hybrid.coincidence import RINGS, Ring, coincidence_layers
+from oddspike.models.spiking.hybrid.linear import affine, as_affine, nearest_pattern
 from oddspike.models.spiking.layers import to_network
-from oddspike.models.spiking.linear import affine, as_affine, nearest_pattern
 from oddspike.models.spiking.pooling import Pool
 from oddspike.models.spiking.scene import choose_encoding
 from oddspike.models.spiking.synthetic import Distortion, Footage

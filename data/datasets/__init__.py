@@ -1,0 +1,1 @@
+"""Dataset folders, their labels, and tonic datasets."""

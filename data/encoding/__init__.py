@@ -1,0 +1,1 @@
+"""Filters on events, and dense pictures of them."""

@@ -1,0 +1,1 @@
+"""The binary formats that cameras and their software write."""

@@ -1,0 +1,1 @@
+"""General formats that can hold events: numpy, HDF5 and text."""

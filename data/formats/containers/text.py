@@ -1,0 +1,257 @@
+"""Text and CSV: one event a row, under any title, with or without a header.
+
+As in faery's CSV files, a header such as ``x@346`` states the sensor's width. In the same way,
+``t@0:5000000`` states the start and end.
+"""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from oddspike.data.datasets.spreadsheet import DELIMITERS, encoding_of, rows
+from oddspike.data.formats.containers.tables import (
+    in_microseconds,
+    role_of,
+    roles_by_content,
+    roles_by_name,
+)
+from oddspike.data.formats.source import (
+    BLOCK_EVENTS,
+    Columns,
+    CutShortError,
+    FormatError,
+    Header,
+    Source,
+    is_text,
+)
+from oddspike.recording import Recording
+
+_HEAD_BYTES, _BLOCK_CHARS = 1 << 16, 1 << 20
+_SAMPLE_ROWS = 200
+_NUMBER = re.compile(
+    r"[+\-−]?(\d[\d.,\xa0\u202f]*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE
+)
+_COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?]|N/A)|```")  # but not a spreadsheet's #DIV/0!
+_THIN_SPACES = {0xA0: "", 0x202F: ""}
+_WORDS = {"true": "1", "on": "1", "false": "0", "off": "0"}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    first_line: int
+    """The number of the first line of events, from 1."""
+    names: list[str]
+    """The header's cells, if there is a header."""
+    places: list[int]
+    """The four columns that are read: x, y, t and p in turn if they are named."""
+    named: bool
+    dtype: np.dtype
+    marks: dict[int, str]
+    """Turns decimal commas into points, and removes thousands separators."""
+
+
+def recognise(path: Path, head: bytes) -> bool:
+    return is_text(head) and not head.startswith(b"#!AER")
+
+
+def open_source(path: Path) -> Source:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    # Events are ASCII, so only a title or the header can hold anything else.
+    encoding = "utf_8" if head.isascii() else encoding_of(head) or "utf_8"
+    text = codecs.decode(head, encoding, "replace")
+    lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+    layout = _find_layout(lines[:-1] if len(head) == _HEAD_BYTES else lines)
+
+    def blocks() -> Iterator[Columns]:
+        tables = _tables(path, encoding, layout)
+        for first in tables:
+            order = _roles(first, layout)
+            name = layout.names[layout.places[order["t"]]] if layout.names else "t"
+            yield from in_microseconds(_columns(first, tables, order), name.partition("@")[0])
+
+    header = _header(lines[: layout.first_line - 1], layout.names)
+    return Source("text", blocks, header, from_camera=False)
+
+
+def _is_event(cells: list[str], least: int = 4) -> bool:
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+    return numbers >= least and 2 * numbers > sum(map(bool, cells)) and not _COMMENT.match(cells[0])
+
+
+def _names(line: str, delimiter: str) -> list[str]:
+    line = re.sub(r" +(?=[(\[])", "", line.lstrip("#% "))
+    return next((cells for _, cells in rows(line, delimiter)), [])
+
+
+def _named_places(names: list[str]) -> list[int] | None:
+    plain = [name.partition("@")[0] for name in names]
+    roles = roles_by_name(plain)
+    return [plain.index(name) for name in roles.values()] if roles else None
+
+
+def _find_layout(lines: list[str]) -> _Layout:
+    """The delimiter is the one that gives the most rows of events."""
+    text = "\n".join(lines)
+    found = {
+        delimiter: [row for row in islice(rows(text, delimiter), _SAMPLE_ROWS) if _is_event(row[1])]
+        for delimiter in DELIMITERS
+    }
+    delimiter = max(found, key=lambda delimiter: len(found[delimiter]))
+    if not found[delimiter]:
+        return _layout_without_events(lines)
+    first_line, sample = found[delimiter][0][0], [cells for _, cells in found[delimiter]]
+    above = {n: _names(line, delimiter) for n, line in enumerate(lines[: first_line - 1], 1)}
+    above = {n: cells for n, cells in above.items() if cells}
+    names = next((names for names in reversed(above.values()) if _named_places(names)), [])
+    named = _named_places(names)
+    for n in reversed(above):  # a faulty first event must be refused, and not taken for a title
+        if not _is_event(above[n], least=2) or len(above[n]) < 3 or _COMMENT.match(lines[n - 1]):
+            break
+        first_line = n
+    last_title = [*above.values()][-1] if above else []
+    places = named or [place for place, cell in enumerate(sample[0]) if cell]
+    if len(places) != 4:
+        raise FormatError(f"it has {len(places)} unnamed columns. Name four of them t, x, y and p")
+    if not named and len(last_title) == len(sample[0]):
+        names = last_title
+    # Unix times in ns have more digits than a float holds.
+    exact = [bool(re.fullmatch(r"\d{17,}", "".join(sample[0][p : p + 1]))) for p in places]
+    dtype = np.dtype([(str(i), np.int64 if whole else np.float64) for i, whole in enumerate(exact)])
+    marks = _marks(
+        [cell for cells in sample for cell in filter(_NUMBER.fullmatch, cells)], delimiter
+    )
+    return _Layout(delimiter, first_line, names, places, bool(named), dtype, marks)
+
+
+def _layout_without_events(lines: list[str]) -> _Layout:
+    filled = [line for line in lines if line.strip(" \t,;")]
+    for delimiter in DELIMITERS:
+        if filled and (places := _named_places(names := _names(filled[-1], delimiter))):
+            return _Layout(delimiter, len(lines) + 1, names, places, True, np.dtype("f8"), {})
+    raise FormatError("it is text, but has no rows of four numbers. Give each row t, x, y and p")
+
+
+def _marks(numbers: list[str], delimiter: str) -> dict[int, str]:
+    """A mark that always stands before three digits may separate thousands."""
+    marked = {mark: [number for number in numbers if mark in number] for mark in ",."}
+    decimal = {
+        mark: not all(re.fullmatch(rf"[1-9]\d?\d?(\{mark}\d{{3}})+([.,]\d+)?", n) for n in cells)
+        for mark, cells in marked.items()
+    }
+    marks = {ord(","): "."} if decimal[","] else {}
+    for mark, cells in marked.items():
+        if not cells or decimal[mark]:
+            continue
+        if any(decimal.values()) or any(cell.count(mark) > 1 for cell in cells):
+            marks[ord(mark)] = ""
+        elif mark == "," or delimiter == ";":
+            raise FormatError(
+                f"the mark in {cells[0]!r} may separate decimals or thousands. "
+                "Save it with commas between columns, and no thousands separators"
+            )
+    return marks
+
+
+def _header(title: list[str], names: list[str]) -> Header:
+    """From the columns' names, or a title such as '240 180' or '# width: 240, height: 180'."""
+    text = "\n".join(title).lower()
+    found = dict(re.findall(r"\b(width|height)\b[\s:=,;]*(\d+)", text))
+    if pair := re.search(r"^(\d+)[ \t,;]+(\d+)[ \t,;]*$", text, re.MULTILINE):
+        found = {"width": pair[1], "height": pair[2]}
+    for name, _, stated in (name.partition("@") for name in names):
+        keys = {"x": ["width"], "y": ["height"], "t": ["start_us", "end_us"]}
+        values = zip(keys.get(role_of(name) or "", []), stated.split(":"), strict=False)
+        found |= {key: value for key, value in values if value}
+    return Header.pick(found)
+
+
+def _tables(path: Path, encoding: str, layout: _Layout) -> Iterator[np.ndarray]:
+    """Blocks of rows. A last line that has no line break and is not whole was cut short."""
+    with path.open(encoding=encoding, errors="replace") as file:
+        for _ in range(layout.first_line - 1):
+            file.readline(_HEAD_BYTES)
+        number, rest, latest = layout.first_line, "", np.empty(0, layout.dtype)
+        while block := file.read(_BLOCK_CHARS):
+            text, _, rest = (rest + block.removeprefix("\ufeff")).rpartition("\n")
+            if len(rest) > _BLOCK_CHARS:
+                raise FormatError("it has a line of over a million characters. Copy it again")
+            if len(table := _parse(text, number, layout)):
+                yield (latest := table)
+            number += text.count("\n") + 1
+    try:
+        last = _parse(rest, number, layout)
+    except FormatError:
+        raise CutShortError from None
+    if len(last) and len(latest):
+        time = str(_roles(latest, layout)["t"])
+        if layout.places[int(time)] == max(layout.places) and last[time][0] < latest[time][-1] / 5:
+            raise CutShortError  # the line ends within its time, which has lost digits
+    if len(last):
+        yield last
+
+
+def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
+    if not text.strip():
+        return np.empty(0, layout.dtype)
+    with suppress(ValueError):
+        plain = text.translate(layout.marks) if layout.marks and layout.delimiter != "," else text
+        delimiter = layout.delimiter.strip(" ") or None
+        return np.loadtxt(
+            plain.split("\n"), layout.dtype, None, delimiter, usecols=layout.places, ndmin=1
+        )
+    return np.array(list(_parse_untidy(text, first_line, layout)), layout.dtype)
+
+
+def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple]:
+    """Row by row, for quotes, comments, empty rows, repeated headers and true or false."""
+    marks = layout.marks | _THIN_SPACES | {ord("−"): "-"}
+    casts = [layout.dtype[i].type for i in range(4)]
+    for line, cells in rows(text, layout.delimiter):
+        if _COMMENT.match(cells[0]) or cells == layout.names or cells == ["\x1a"]:
+            continue
+        try:
+            chosen = (cells[place].lower() for place in layout.places)
+            numbers = (_WORDS.get(cell, cell.translate(marks)) for cell in chosen)
+            yield tuple(cast(number) for cast, number in zip(casts, numbers, strict=True))
+        except (ValueError, IndexError):
+            shown = layout.delimiter.join(cells)[:60]
+            raise FormatError(
+                f"line {first_line + line - 1}, {shown!r}, is not an event. Correct or remove it"
+            ) from None
+
+
+def _roles(table: np.ndarray, layout: _Layout) -> dict[str, int]:
+    if layout.named:
+        return {role: i for i, role in enumerate("xytp")}
+    order = roles_by_content([table[str(i)] for i in range(4)])
+    if layout.names and role_of(layout.names[layout.places[order["x"]]]) == "y":
+        order["x"], order["y"] = order["y"], order["x"]
+    return order
+
+
+def _columns(
+    first: np.ndarray, rest: Iterator[np.ndarray], order: dict[str, int]
+) -> Iterator[Columns]:
+    for tables in ([first], rest):
+        for table in tables:
+            yield {role: table[str(place)].copy() for role, place in order.items()}
+
+
+def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
+    """Whole microseconds, under one header row."""
+    span = ":".join("" if t_us is None else str(t_us) for t_us in (header.start_us, header.end_us))
+    with path.open("w", encoding="ascii", newline="") as file:
+        file.write(f"t{'' if span == ':' else '@' + span},x@{header.width},y@{header.height},p\n")
+        for piece in pieces:
+            for start in range(0, len(piece.events), BLOCK_EVENTS):
+                block = piece.events[start : start + BLOCK_EVENTS]
+                numbers = np.stack([block[name] for name in "txyp"], axis=1)
+                file.write("%d,%d,%d,%d\n" * len(block) % tuple(numbers.ravel().tolist()))

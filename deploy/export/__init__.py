@@ -1,0 +1,1 @@
+"""Networks and modules as ONNX and NIR."""

@@ -1,0 +1,1 @@
+"""What EvAn and the dense baselines share: time surfaces in, errors out."""

@@ -1,0 +1,226 @@
+"""The whole pipeline: simulate, train, evaluate, deploy and report."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oddspike import pipeline
+from oddspike.data.streaming.feed import Feed
+from oddspike.errors import OddspikeError, notify
+from oddspike.evaluation import ScoredClip
+from oddspike.files import read_stamped, stamp, write_json
+from oddspike.pipeline.commands.train import training_folder
+from oddspike.pipeline.detectors.entry import trial, write_scores
+from oddspike.pipeline.runs import samples as evidence
+from oddspike.pipeline.runs.environment import environment
+from oddspike.pipeline.runs.folder import DATA_FOLDER, RESULTS_FILE, RunFolder, model_folders
+from oddspike.pipeline.runs.plan import BASELINES, RunPlan
+from oddspike.pipeline.simulation.sources import needs_labels
+from oddspike.pipeline.storage.workspace import announce, locked
+from oddspike.recording import Interval, Recording
+
+Json = dict[str, Any]
+_EXCERPT_US = 10_000_000
+
+
+def run(
+    source: Any = "conveyor",
+    out: Path | str = "run",
+    *,
+    model: str = "snn",
+    baselines: Sequence[str] | None = None,
+    full: bool = False,
+    effort: float | None = None,
+    seed: int | None = None,
+    false_alarms_per_min: float = 1.0,
+    overrides: Sequence[str] = (),
+    target: str = "loihi2",
+    sensor_size: Sequence[int] | None = None,
+    resize: bool = False,
+    workers: int | None = None,
+    force: bool = False,
+) -> Json:
+    """Take a scenario or a dataset folder to a model and a report, and give ``results.json``.
+
+    Unless ``full`` is set, a built-in scenario's data and the baselines' training are shortened.
+    A run that was interrupted resumes after its last finished stage.
+    """
+    models = tuple(dict.fromkeys([model, *(BASELINES if baselines is None else baselines)]))
+    plan = RunPlan(
+        source,
+        models,
+        full,
+        effort,
+        seed,
+        false_alarms_per_min,
+        tuple(overrides),
+        str(target),
+        tuple(sensor_size) if sensor_size else None,
+        resize,
+    )
+    key, folder = plan.checked_key(), RunFolder(Path(out))
+    with locked(folder.path):
+        folder.claim(key, models, plan.given_data, force)
+        if folder.finished:
+            notify(f"{out} holds this run already, so nothing was redone. Add --force to redo it.")
+            if not (folder.path / "report.html").exists():
+                pipeline.report(folder.path)
+            return read_stamped(folder.path / RESULTS_FILE, "run")
+        results = _Run(plan, folder, workers).results()
+        write_json(folder.path / RESULTS_FILE, results)
+        announce("Writing the report")
+        pipeline.report(folder.path)
+        if not results["failed"]:  # else the next run tries those stages again
+            folder.finish()
+    return results
+
+
+class _Run:
+    """The stages of one run."""
+
+    def __init__(self, plan: RunPlan, folder: RunFolder, workers: int | None) -> None:
+        self.plan, self.folder = plan, folder
+        self.homes = model_folders(plan.models)
+        data = plan.given_data or folder.path / DATA_FOLDER
+        if plan.scenario is not None:
+            folder.stage("simulate", partial(self._simulate, data, workers))
+        self.data = training_folder(data, plan.sensor_size, plan.resize)
+        self.test = self.data.recordings("test")
+        # Before any training, as this finds the mistakes in labels and test files.
+        self.clips = folder.stage("clips", lambda: list(map(_described, self.test)))
+        self.labelled = any(clip["intervals"] for clip in self.clips)
+        self.failed: dict[str, str] = {}
+
+    def results(self) -> Json:
+        headline, *baselines = self.plan.models
+        entries = {headline: self._entry(headline)}
+        for name in baselines:
+            with self._optional(name):
+                entries[name] = self._entry(name)
+        deployed = None
+        if entries[headline]["spiking"]:
+            with self._optional("deploy"):
+                deployed = self.folder.stage("deploy", self._deploy)
+        training = entries[headline]["training"]
+        return stamp("run") | {
+            "source": {
+                "kind": "data" if self.plan.scenario is None else "scenario",
+                "name": self.plan.name,
+                "sensor_size": list(self.data.sensor_size),
+                "train_s": round(training["train_s"] + training["held_out_s"], 2),
+                "test_s": sum(clip["duration_us"] for clip in self.clips) / 1e6,
+            },
+            "shortened": self.plan.shortening(),
+            "notes": self._notes(),
+            "headline": headline,
+            "models": entries,
+            "failed": self.failed,
+            "deploy": deployed,
+            "clips": self.clips,
+            "samples": self._keep_evidence(list(entries)),
+            "repeat": self.plan.recipe(self.data) | environment(),
+        }
+
+    def _simulate(self, data: Path, workers: int | None) -> None:
+        announce(f"Simulating {self.plan.name}")
+        val = needs_labels(self.plan.models)
+        pipeline.simulate(self.plan.scenario, data, val=val, workers=workers, force=True)
+
+    def _entry(self, name: str) -> Json:
+        trained = self.folder.stage(f"train-{name}", partial(self._train, name))
+        return self.folder.stage(f"evaluate-{name}", partial(self._evaluate, name, trained))
+
+    def _train(self, name: str) -> Json:
+        announce(f"Training {name}")
+        return pipeline.train(
+            self.data.path,
+            self.folder.path / self.homes[name],
+            name,
+            self.plan.seed or 0,
+            false_alarms_per_min=self.plan.false_alarms_per_min,
+            effort=self.plan.effort_of(name),
+            sensor_size=self.plan.sensor_size,
+            resize=self.plan.resize,
+            force=True,
+        )
+
+    def _evaluate(self, name: str, trained: Json) -> Json:
+        announce(f"Evaluating {name}")
+        recordings = self.test or [self._training_excerpt()]
+        entry, clips = trial(trained, self.folder.path, self.homes[name], recordings)
+        if self.test:
+            write_scores(self._scores_file(name), clips)
+        return entry if self.labelled else entry | {"metrics": None}
+
+    def _deploy(self) -> Json:
+        announce(f"Verifying {self.plan.models[0]} in Lava, and mapping it to {self.plan.target}")
+        return pipeline.deploy(
+            self.folder.path / "model",
+            self.data.path,
+            target=self.plan.target,
+            sensor_size=self.plan.sensor_size,
+            resize=self.plan.resize,
+        )
+
+    def _keep_evidence(self, names: list[str]) -> list[Json]:
+        root = self.folder.path
+        detectors = {name: pipeline.load(root / self.homes[name]) for name in names}
+        samples = evidence.choose_samples(self._scored(names[0]), self.labelled)
+        for sample in samples:
+            path = root / "samples" / f"{sample['clip']}.npz"
+            evidence.write_sample(path, self.test[sample["clip"]], sample, detectors)
+        recording = self.test[samples[0]["clip"]] if samples else self._training_excerpt()
+        first_window = samples[0]["first_window"] if samples else 0
+        evidence.write_spikes(root / "spikes.npz", recording, first_window, detectors[names[0]])
+        return samples
+
+    def _scored(self, name: str) -> list[ScoredClip]:
+        if not self.clips:
+            return []
+        truths = [tuple(Interval(**each) for each in clip["intervals"]) for clip in self.clips]
+        with np.load(self._scores_file(name)) as stored:
+            return [
+                ScoredClip(stored[f"score_{i}"], stored[f"alarm_{i}"], truth)
+                for i, truth in enumerate(truths)
+            ]
+
+    def _scores_file(self, name: str) -> Path:
+        return self.folder.path / "scores" / f"{name}.npz"
+
+    def _training_excerpt(self) -> Recording:
+        """What work is counted on when there is no test data."""
+        largest = max(self.data.files("train"), key=lambda path: path.stat().st_size)
+        return Feed(largest, self.data.sensor_size, self.plan.sensor_size).head(_EXCERPT_US)
+
+    def _notes(self) -> list[str]:
+        if not self.test:
+            return [
+                "The data has no test/ folder, so accuracy was not measured. Operations and times "
+                "were measured on the start of a training recording."
+            ]
+        if not self.labelled:
+            return ["No anomaly is listed in labels.csv, so accuracy was not measured."]
+        return []
+
+    @contextmanager
+    def _optional(self, stage: str) -> Iterator[None]:
+        """A baseline that cannot learn from this data costs the run one row, not its report."""
+        try:
+            yield
+        except OddspikeError as error:
+            self.failed[stage] = str(error)
+
+
+def _described(recording: Recording) -> Json:
+    intervals = recording.truth.intervals if recording.truth else ()
+    return {
+        "name": recording.name,
+        "duration_us": recording.duration_us,
+        "events": len(recording.events),
+        "intervals": [asdict(interval) for interval in intervals],
+    }

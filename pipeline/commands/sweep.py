@@ -1,0 +1,122 @@
+"""A grid of scenarios, models, settings and seeds, with one table and one report."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from oddspike import pipeline
+from oddspike.errors import OddspikeError, notify, unknown_choice
+from oddspike.files import read_stamped, stamp, write_json
+from oddspike.pipeline.cluster import run_jobs
+from oddspike.pipeline.runs.environment import environment
+from oddspike.pipeline.simulation.folder import is_finished
+from oddspike.pipeline.simulation.sources import needs_labels
+from oddspike.pipeline.storage.workspace import announce, locked
+from oddspike.pipeline.sweeps import trials as store
+from oddspike.pipeline.sweeps.grid import Cell, Source, cells_of, read_grid
+from oddspike.pipeline.sweeps.table import table
+from oddspike.progress import progress
+
+_OURS = ("results.json", "report.html", "report", "cells", "datasets")
+
+
+def sweep(
+    file: Path | str,
+    out: Path | str,
+    scheduler: str | None = None,
+    *,
+    models: Sequence[str] = (),
+    scenarios: Sequence[str] = (),
+    seeds: Sequence[int] = (),
+    data: Path | str | None = None,
+    workers: int | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Make the cells of a TOML grid that ``out`` lacks, and give its ``results.json``.
+
+    ``models``, ``scenarios`` and ``seeds`` choose the cells to make, while the table covers every
+    finished one. A folder ``data/NAME`` stands in for simulating the scenario of that name. A cell
+    that fails is reported, and tried again the next time. Several sweeps may share ``out``.
+    The added key ``this_time`` counts the chosen cells that were made, reused and failed.
+    """
+    file, root = Path(file), Path(out).resolve()
+    if data is not None and not Path(data).is_dir():
+        raise OddspikeError(f"{data} is not a folder. Give --data one that holds dataset folders.")
+    grid = read_grid(file)
+    cells = cells_of(grid, file, None if data is None else Path(data))
+    chosen = _chosen(cells, model=models, scenario=scenarios, seed=seeds)
+    _claim(root)
+    for cell in chosen if force else ():
+        store.forget(root, cell)
+    wanted = [cell for cell in chosen if store.outcome(root, cell)["status"] != "done"]
+    val = needs_labels(grid.models)
+    jobs = [(root, cell, _dataset(root, cell.source, val, workers, scheduler)) for cell in wanted]
+    n_failed = _make(jobs, workers, scheduler)
+    command = shlex.join(["oddspike", "sweep", file.name, "--out", "DIR"])
+    repeat = {"command": command, "grid": grid.model_dump(mode="json", exclude={"scenarios"})}
+    with locked(root, wait=True):
+        outcomes = [store.outcome(root, cell) for cell in cells]
+        results = stamp("sweep") | {"name": grid.name, "cells": outcomes, "table": table(outcomes)}
+        results["repeat"] = repeat | environment()
+        write_json(root / "results.json", results)
+        announce("Writing the report")
+        pipeline.report(root)
+    counts = {"made": len(wanted) - n_failed, "reused": len(chosen) - len(wanted)}
+    return results | {"this_time": counts | {"failed": n_failed}}
+
+
+def _chosen(cells: list[Cell], **wanted: Sequence[Any]) -> list[Cell]:
+    described = [cell.described() for cell in cells]
+    for axis, values in wanted.items():
+        known = list(dict.fromkeys(cell[axis] for cell in described))
+        for value in set(values) - set(known):
+            raise unknown_choice(f"{axis} of this sweep:", str(value), map(str, known))
+    return [
+        cell
+        for cell, own in zip(cells, described, strict=True)
+        if all(own[axis] in values for axis, values in wanted.items() if values)
+    ]
+
+
+def _claim(root: Path) -> None:
+    """Mark the folder as a sweep's, unless that would put something else at risk."""
+    marker = root / store.MARKER_FILE
+    # Looked for first, as another sweep that is starting writes the marker before any of them.
+    found = [root / name for name in (*_OURS, "run.json") if (root / name).exists()]
+    if marker.exists():
+        read_stamped(marker, "sweep")
+    elif found:
+        raise OddspikeError(f"{found[0]} was not made by a sweep, so it stays. Use another folder.")
+    else:
+        write_json(marker, stamp("sweep"))
+
+
+def _dataset(
+    root: Path, source: Source, val: bool, workers: int | None, scheduler: str | None
+) -> Path:
+    """The folder of a source's data, which is simulated if it is not there."""
+    if source.folder is not None:
+        return source.folder
+    home = root / "datasets" / f"{source.key}{'-val' * val}"
+    with locked(home, wait=True):
+        if not is_finished(home / "data"):
+            announce(f"Simulating {source.name}")
+            pipeline.simulate(
+                source.scenario, home / "data", val=val, workers=workers, scheduler=scheduler
+            )
+    return home / "data"
+
+
+def _make(jobs: list[tuple[Path, Cell, Path]], workers: int | None, scheduler: str | None) -> int:
+    """Make the cells, and count those that fail."""
+    n_failed = 0
+    with closing(run_jobs(store.make, jobs, workers, scheduler, keep_going=True)) as finished:
+        for index, error in progress(finished, "cells", len(jobs), "cell"):
+            if error is not None:
+                root, cell, _ = jobs[index]
+                store.record_failure(root, cell, error)
+                notify(f"{cell.variant} failed on {cell.source.name}: {error}")
+                n_failed += 1
+    return n_failed

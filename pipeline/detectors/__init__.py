@@ -1,0 +1,1 @@
+"""Opening a stored detector, and measuring it."""

@@ -1,0 +1,1 @@
+"""Writing simulated clips as a dataset folder."""

@@ -1,0 +1,1 @@
+"""Output folders: locks, keys, and which files are ours."""

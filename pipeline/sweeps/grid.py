@@ -1,0 +1,165 @@
+"""A sweep's TOML file, and the cells that it stands for."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from oddspike.data.datasets.folder import DatasetFolder, has_splits
+from oddspike.errors import OddspikeError, unknown_choice
+from oddspike.models.registry import MODELS
+from oddspike.pipeline.commands.train import MAX_SEED
+from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
+from oddspike.pipeline.storage.workspace import fingerprint, key_of
+from oddspike.simulator.description.loading import load_scenario
+from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.description.settings import LISTED, Table
+from oddspike.simulator.description.validation import explain
+from oddspike.toml import read_toml
+
+MAX_CELLS = 10_000
+
+
+def _as_table(value: Any) -> Any:
+    return {"source": value} if isinstance(value, str) else value
+
+
+T = TypeVar("T")
+OneOrMore = Annotated[list[T], Field(min_length=1), LISTED]
+Seeds = OneOrMore[Annotated[int, Field(ge=0, le=MAX_SEED)]]
+Efforts = OneOrMore[Annotated[float, Field(gt=0)]]
+
+
+class SourceEntry(Table):
+    source: str
+    """A built-in name, or a scenario file or dataset folder, found from the sweep's file."""
+    name: str | None = None
+    set: list[str] = Field(default_factory=list)
+
+
+class Override(Table):
+    seeds: Seeds | None = None
+    effort: Efforts | None = None
+
+
+class Grid(Table):
+    """The keys of a sweep's file."""
+
+    name: str
+    scenarios: OneOrMore[Annotated[SourceEntry, BeforeValidator(_as_table)]]
+    models: OneOrMore[str]
+    seeds: Seeds = Field(default_factory=lambda: [0])
+    effort: Efforts = Field(default_factory=lambda: [1.0])
+    false_alarms_per_min: float = Field(1.0, gt=0, le=60)
+    settings: dict[str, dict[str, OneOrMore[Any]]] = Field(default_factory=dict)
+    overrides: dict[str, Override] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The data of some cells: a scenario to simulate, or else a folder."""
+
+    name: str
+    key: str
+    scenario: Scenario | None
+    folder: Path | None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model, trained once and evaluated."""
+
+    source: Source
+    model: str
+    variant: str
+    """The model's name, with the settings that set it apart."""
+    settings: dict[str, Any]
+    effort: float
+    seed: int
+    false_alarms_per_min: float
+
+    @property
+    def key(self) -> str:
+        return key_of(
+            data=self.source.key,
+            model=self.model,
+            settings=self.settings,
+            options=[self.effort, self.seed, self.false_alarms_per_min],
+        )
+
+    def described(self) -> dict[str, Any]:
+        names = ("key", "model", "variant", "settings", "effort", "seed")
+        return {"scenario": self.source.name} | {name: getattr(self, name) for name in names}
+
+
+def read_grid(path: Path) -> Grid:
+    if not path.is_file():
+        raise OddspikeError(f"{path} is not a file. Give the TOML file of a sweep.")
+    try:
+        grid = Grid.model_validate({"name": path.stem} | read_toml(path))
+    except ValidationError as error:
+        raise OddspikeError(f"{path}: {explain(error, Grid)}") from None
+    for key, names, known in (
+        ("models", grid.models, list(MODELS)),
+        ("settings", grid.settings, grid.models),
+        ("overrides", grid.overrides, grid.models),
+    ):
+        for name in set(names) - set(known):
+            raise OddspikeError(f"{path}: {key}: {unknown_choice('model', name, known)}")
+    n_each = sum(math.prod(map(len, _axes(grid, model))) for model in grid.models)
+    if (n_cells := n_each * len(grid.scenarios)) > MAX_CELLS:
+        raise OddspikeError(
+            f"{path} has {n_cells:,} cells, but the limit is {MAX_CELLS:,}. Split it."
+        )
+    return grid
+
+
+def cells_of(grid: Grid, path: Path, data_root: Path | None) -> list[Cell]:
+    """Every cell, in the file's order. ``path`` is that file."""
+    sources = [_source(entry, path, data_root) for entry in grid.scenarios]
+    names = [source.name for source in sources]
+    for name in {name for name in names if names.count(name) > 1}:
+        raise OddspikeError(
+            f"{path}: two scenarios are called {name!r}. Give one a name of its own."
+        )
+    cells = {}
+    for model in grid.models:
+        axes = _axes(grid, model)
+        for source, effort, seed, *values in itertools.product(sources, *axes):
+            settings = dict(zip(grid.settings.get(model, {}), values, strict=True))
+            apart = settings | ({"effort": effort} if len(axes[0]) > 1 else {})
+            variant = " ".join([model, *(f"{key}={value}" for key, value in apart.items())])
+            cell = Cell(source, model, variant, settings, effort, seed, grid.false_alarms_per_min)
+            cells[source.name, cell.key] = cell  # a value that is listed twice counts once
+    return list(cells.values())
+
+
+def _axes(grid: Grid, model: str) -> list[list[Any]]:
+    """The values to try of a model's effort, of its seed, and of each of its settings."""
+    own, settings = grid.overrides.get(model, Override()), grid.settings.get(model, {})
+    return [own.effort or grid.effort, own.seeds or grid.seeds, *settings.values()]
+
+
+def _source(entry: SourceEntry, path: Path, data_root: Path | None) -> Source:
+    beside = path.parent
+    try:
+        if is_dataset(entry.source, beside):
+            if entry.set:
+                raise OddspikeError(f"set changes a scenario, but {entry.source} is a folder.")
+            folder = (beside / entry.source).resolve()
+            return _folder_source(entry.name or folder.name, folder)
+        built_in = is_built_in(entry.source, beside)
+        scenario = load_scenario(entry.source if built_in else beside / entry.source, entry.set)
+    except OddspikeError as error:
+        raise OddspikeError(f"{path}: scenarios: {error}") from None
+    name = entry.name or " ".join([Path(entry.source).stem, *entry.set])
+    if data_root is not None and has_splits(data_root / name):
+        return _folder_source(name, (data_root / name).resolve())
+    return Source(name, scenario_key(scenario), scenario, None)
+
+
+def _folder_source(name: str, folder: Path) -> Source:
+    return Source(name, fingerprint(DatasetFolder(folder)), None, folder)

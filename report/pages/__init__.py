@@ -1,0 +1,1 @@
+"""The HTML pages of runs and sweeps, and their parts."""

@@ -1,0 +1,216 @@
+"""The report of one run: a plain answer, and then the evidence."""
+
+from pathlib import Path
+
+from oddspike.report.pages.figures import (
+    AUROC,
+    CAUGHT,
+    DELAY,
+    FALSE_ALARMS,
+    INTERVAL_NOTE,
+    OPS,
+    chip_name,
+    counted,
+    scaled,
+    with_interval,
+)
+from oddspike.report.pages.page import Card, Page
+from oddspike.report.pages.tables import Column, Table, fixed, percent, rough, si, whole
+from oddspike.report.plots.timelines import WINDOW_S
+from oddspike.report.run_folder import Json, RunFolder
+from oddspike.report.sections import chip, clips, cost, detection
+from oddspike.report.sections.energy import energy
+from oddspike.report.sections.repeat import repeat
+
+
+def run_page(folder: Path, results: Json) -> Page:
+    run, source = RunFolder(folder, results), results["source"]
+    width, height = source["sensor_size"][:2]
+    subtitle = [
+        "Simulated scene" if source["kind"] == "scenario" else "Dataset folder",
+        f"{width}×{height} pixels",
+        f"{rough(source['train_s'])} s of normal activity to learn from",
+        counted(len(results["clips"]), "test clip"),
+    ]
+    answer = [_detection_answer(run), _cost_answer(run), run.deploy and chip.verdict(run.deploy)]
+    sections = [
+        detection.detection(run),
+        detection.by_kind(run),
+        clips.score_timelines(run),
+        clips.animations(run),
+        clips.mistakes(run),
+        cost.operations(run),
+        cost.spikes(run),
+        cost.latency(run),
+        energy(run),
+        *([chip.fit(run.deploy)] if run.deploy else []),
+        repeat(results, [_training_table(run)]),
+    ]
+    return Page(
+        source["name"],
+        " · ".join(subtitle),
+        [sentence for sentence in answer if sentence],
+        _cards(run),
+        [_overview(run).without_empty_columns()],
+        _cautions(run),
+        sections,
+    )
+
+
+def _detection_answer(run: RunFolder) -> str:
+    name = run.headline
+    if name not in run.metrics and (scored := run.clips.get(name)):
+        n_alarms = sum(int(clip.false_alarms().sum()) for clip in scored)
+        seconds = sum(len(clip.score) for clip in scored) * WINDOW_S
+        return (
+            f"{name} raised {counted(n_alarms, 'alarm')} in {rough(seconds)} s of test recordings. "
+            "Whether it was right is unknown, since no anomaly is labelled."
+        )
+    if name not in run.metrics:
+        return (
+            f"{name} is trained and calibrated. How well it detects is unknown: that needs "
+            "recordings in test/, and labels.csv."
+        )
+    alarms = run.metrics[name]["alarms"]
+    n_false, normal_s = counted(alarms["false_alarms"], "false alarm"), rough(alarms["normal_s"])
+    false = f"raised {n_false} in {normal_s} s of normal activity"
+    if not alarms["anomalies"]:
+        return f"{name} {false}. The test clips hold no anomaly to catch."
+    caught = f"{name} caught {alarms['caught']:,} of {alarms['anomalies']:,} anomalies"
+    if alarms["caught"]:
+        caught += f", typically {si(alarms['median_delay_ms'] / 1e3, 's')} after they began"
+    if not alarms["normal_s"]:
+        return f"{caught}. The test clips hold no normal activity on which to count false alarms."
+    return f"{caught}, and {false}."
+
+
+def _cost_answer(run: RunFolder) -> str:
+    """The headline model's accuracy and cost, beside those of its strongest rival."""
+    auroc = {name: m["auroc"] for name, m in run.metrics.items() if m["auroc"] is not None}
+    if run.headline not in auroc:
+        return ""
+    ops = {name: run.models[name]["ops"]["ops_per_50ms"] for name in auroc}
+    own_auroc, own_ops = auroc.pop(run.headline), ops[run.headline]
+    text = (
+        f"It reaches an AUROC of {fixed(own_auroc)} with {si(own_ops)} operations for each 50 ms."
+    )
+    if not auroc:
+        return text
+    rival = max(auroc, key=auroc.__getitem__)
+    standing = "does better:" if auroc[rival] > own_auroc else "reaches"
+    figures = f"{fixed(auroc[rival])} with {si(ops[rival])}"
+    if (effort := run.models[rival]["training"]["effort"]) < 1:
+        figures += f", after {100 * effort:g}% of its usual training"
+    return f"{text} The best other model, {rival}, {standing} {figures}."
+
+
+def _cards(run: RunFolder) -> list[Card]:
+    cards, entry = [], run.models[run.headline]
+    if metrics := entry["metrics"]:
+        alarms = metrics["alarms"]
+        if metrics["auroc"] is not None:
+            figure, interval = AUROC.parts(with_interval(metrics, "auroc"))
+            cards.append(
+                Card(
+                    "AUROC",
+                    figure,
+                    f"{interval}, the 95% interval" if interval else "0.5 is guessing",
+                )
+            )
+        if alarms["anomalies"]:
+            detail = f"{alarms['caught']:,} of {alarms['anomalies']:,}"
+            cards.append(Card(CAUGHT.title, percent(alarms["share_caught"]), detail))
+        if alarms["normal_s"]:
+            detail = (
+                f"a minute; in alarm for {percent(alarms['normal_time_in_alarm'])} of normal time"
+            )
+            cards.append(Card("False alarms", rough(alarms["false_alarms_per_min"]), detail))
+    if entry["ops"]:
+        detail = "for each 50 ms"
+        if run.deploy:
+            detail += f"; {rough(run.deploy['dense_twin']['ops_ratio'])}× as many if dense"
+        cards.append(Card("Operations", si(entry["ops"]["ops_per_50ms"]), detail))
+    if deploy := run.deploy:
+        fits, estimate = deploy["fits"], deploy["estimate"]
+        cards.append(
+            Card(
+                f"One {chip_name(deploy['target'])} chip",
+                "Fits" if fits else "Too big",
+                f"{counted(deploy['cores'], 'core')}, by published limits",
+                estimated=True,
+                bad=not fits,
+            )
+        )
+        power = Column("", unit="W", estimated=True).parts(scaled(estimate["power_mw"], 1e-3))
+        chips = counted(estimate["chips"], f"{chip_name(estimate['chip'])} chip")
+        detail = f"{power[1]} on {chips}, with the host"
+        cards.append(Card("Estimated power", power[0], detail, estimated=True))
+    return cards
+
+
+def _overview(run: RunFolder) -> Table:
+    columns = [
+        Column("Model"),
+        AUROC,
+        CAUGHT,
+        FALSE_ALARMS,
+        DELAY,
+        OPS,
+        Column("Times real time", rough),
+        Column("Runs on a chip"),
+    ]
+    rows = []
+    for name, entry in run.models.items():
+        alarms = entry["metrics"]["alarms"] if entry["metrics"] else {}
+        on_chip = "not checked" if entry["spiking"] else "not spiking"
+        if name == run.headline and run.deploy:
+            on_chip = "fits" if run.deploy["fits"] else "too big"
+        rows.append(
+            [
+                name,
+                with_interval(entry["metrics"], "auroc"),
+                alarms.get("share_caught"),
+                alarms.get("false_alarms_per_min"),
+                scaled(alarms.get("median_delay_ms"), 1e-3),
+                (entry["ops"] or {}).get("ops_per_50ms"),
+                (entry["timing"] or {}).get("realtime_factor"),
+                on_chip,
+            ]
+        )
+    return Table(
+        "summary", "Every model at a glance", columns, rows, INTERVAL_NOTE if run.metrics else ""
+    )
+
+
+def _cautions(run: RunFolder) -> list[str]:
+    results = run.results
+    texts = [results["shortened"], *results["notes"]]
+    texts += [f"{name} failed: {message}" for name, message in results["failed"].items()]
+    for key, reason in run.metrics.get(run.headline, {}).get("undefined", {}).items():
+        if key.startswith("by_kind."):
+            texts.append(f"The kind “{key.removeprefix('by_kind.')}” is not ranked. {reason}")
+        elif key != "localisation_auroc":
+            texts.append(reason)
+    return [text for text in texts if text]
+
+
+def _training_table(run: RunFolder) -> Table:
+    columns = {
+        "seed": Column("Seed", whole),
+        "effort": Column("Effort", rough),
+        "train_s": Column("Trained on", unit="s"),
+        "held_out_s": Column("Held out", unit="s"),
+        "cpu_s": Column("CPU time", unit="s"),
+    }
+    rows = [
+        [name, *(entry["training"][key] for key in columns), run.threshold(name)]
+        for name, entry in run.models.items()
+    ]
+    note = "An effort of 1 is a model's full amount of training."
+    return Table(
+        "training",
+        "Training",
+        [Column("Model"), *columns.values(), Column("Threshold", rough)],
+        rows,
+        note,
+    )

@@ -1,0 +1,1 @@
+"""What moves in a scene, and when it comes and goes."""

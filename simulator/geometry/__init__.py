@@ -1,0 +1,1 @@
+"""Meshes, rotations and the camera's view."""

@@ -1,0 +1,1 @@
+"""Which agents are anomalous, and the truth that is kept beside the events."""

@@ -1,0 +1,1 @@
+"""From posed meshes to frames of brightness."""
