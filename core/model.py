@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -69,6 +69,8 @@ class Model(ABC):
     """A trained detection method."""
 
     map_cell_px: int
+    supervised: ClassVar[bool] = False
+    """Whether ``fit`` needs the labelled anomalies of the validation split."""
 
     @classmethod
     @abstractmethod
@@ -98,6 +100,9 @@ class SpikingModel(Model):
 
     network: Network
     step_us: int
+    """The mean time from one step to the next."""
+    flush_steps: int = 0
+    """How many steps follow each input at once, to push it through the chip's pipeline."""
 
     @abstractmethod
     def encode(self, recording: Recording) -> Spikes:

@@ -11,7 +11,6 @@ class DefaultSnn(SpikingDetector):
     """Coincidence neurons on the chip, and a nearest-pattern read-out on the host."""
 
     readout_type = Patterns
-    supervised = False
 
     @classmethod
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "DefaultSnn":
