@@ -1,55 +1,16 @@
 """What normal patches look like, and where each look belongs."""
 
-import warnings
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-_WHITENING = 0.35  # 0.5 would be full whitening, which gives noise too much weight
+from oddspike.models.training.codebook import Codebook
+
 _PRIOR_PATCHES = 5
 _BLURS_CELLS = (0.7, 1.5, 3.0, 100.0)
 _RAREST = 0.003
 _USUAL_SHARE = 0.95
-
-
-@dataclass(frozen=True)
-class Codebook:
-    """k-means centres of the leading principal components."""
-
-    mean: np.ndarray
-    projection: np.ndarray
-    centres: np.ndarray
-
-    @classmethod
-    def fit(
-        cls, samples: np.ndarray, n_dimensions: int, n_centres: int, rng: np.random.Generator
-    ) -> "Codebook":
-        from scipy.cluster.vq import kmeans2
-
-        mean = samples.mean(0)
-        centred = samples - mean
-        variances, axes = np.linalg.eigh((centred.T @ centred).astype(float) / len(samples))
-        scales = np.maximum(variances, 1e-6 * variances[-1] + 1e-12) ** -_WHITENING
-        projection = np.ascontiguousarray((axes * scales)[:, -n_dimensions:], np.float32)
-        points = centred @ projection
-        first = rng.choice(points, min(n_centres, len(points) // 10), replace=False)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "One of the clusters is empty")
-            return cls(mean, projection, kmeans2(points, first, 6, minit="matrix")[0])
-
-    def nearest(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each sample's centre, and the log of its distance from it."""
-        points = (samples - self.mean) @ self.projection
-        closeness = points @ self.centres.T
-        closeness -= np.einsum("ij,ij->i", self.centres, self.centres) / 2
-        centre = closeness.argmax(1)
-        return centre, np.log(np.linalg.norm(points - self.centres[centre], axis=1) + 1e-3)
-
-    @property
-    def products(self) -> int:
-        """The multiply-accumulates of matching one sample."""
-        return self.projection.size + self.centres.size + self.centres.shape[1]
 
 
 @dataclass(frozen=True)

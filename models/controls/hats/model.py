@@ -9,10 +9,11 @@ from pydantic import Field
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
-from oddspike.models.controls.hats.bank import Atlas, Bank, Codebook
+from oddspike.models.controls.hats.bank import Atlas, Bank
 from oddspike.models.controls.hats.features import CELL_PX, SIZE, Describer, grid_shape, motion
 from oddspike.models.surfaces.frontend import EventFilter, Frontend, FrontendSettings, too_quiet
 from oddspike.models.surfaces.readout import Smoother
+from oddspike.models.training.codebook import Codebook
 from oddspike.ops import LayerOps
 from oddspike.progress import progress
 from oddspike.windowing import batches
