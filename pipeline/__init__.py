@@ -16,7 +16,7 @@ _HOMES = {
     "scenario": "commands.simulate",
     "simulate": "commands.simulate",
     "sweep": "commands.sweep",
-    "train": "commands.train",
+    "train": "detectors.training",
     "view": "commands.view",
 }
 __all__ = list(_HOMES)

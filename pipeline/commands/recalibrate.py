@@ -11,8 +11,8 @@ from oddspike.data.streaming.event_cache import EventCache
 from oddspike.data.streaming.feed import Feed
 from oddspike.data.streaming.splitting import duration_s
 from oddspike.errors import OddspikeError
-from oddspike.pipeline.commands.train import described, require_room_for_model, require_sensible
 from oddspike.pipeline.detectors.loading import load
+from oddspike.pipeline.detectors.training import described, require_room_for_model, require_sensible
 from oddspike.progress import progress
 
 MIN_NORMAL_S = 1.0

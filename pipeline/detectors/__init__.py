@@ -1,1 +1,1 @@
-"""Opening a stored detector, and measuring it."""
+"""Training a detector, opening a stored one, and measuring it."""

@@ -1,0 +1,179 @@
+"""Training a detector on a folder of normal recordings."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from oddspike.data.datasets.folder import DatasetFolder
+from oddspike.data.encoding.hot_pixels import hot_pixel_mask
+from oddspike.data.streaming.event_cache import EventCache
+from oddspike.data.streaming.feed import Feed
+from oddspike.data.streaming.splitting import Piece, duration_s, set_aside
+from oddspike.detector import Detector, require_model_or_nothing
+from oddspike.errors import OddspikeError
+from oddspike.files import refuse_existing
+from oddspike.model import FitOptions, TrainingData
+from oddspike.models.registry import find_model
+from oddspike.pipeline.backends import backend
+from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
+from oddspike.progress import progress
+
+MIN_TRAINING_S = 0.25
+MAX_SEED = 2**32 - 1
+
+
+def train(
+    data: Path | str,
+    out: Path | str,
+    model: str = "snn",
+    seed: int = 0,
+    *,
+    false_alarms_per_min: float = 1.0,
+    effort: float = 1.0,
+    settings: Mapping[str, Any] | None = None,
+    sensor_size: Sequence[int] | None = None,
+    resize: bool = False,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Train on ``data/train``, set the threshold on a fifth of it, and write the model to ``out``.
+
+    That fifth is never trained on. ``effort`` scales the number of training steps, and
+    ``settings`` overrides the model's own. With ``resize``, recordings of other sensors are
+    rescaled to that of the first. Training that was interrupted resumes from its checkpoint,
+    and its ``cpu_s`` includes the steps before that.
+    """
+    out, settings = Path(out), dict(settings or {})
+    require_sensible(false_alarms_per_min, effort, seed)
+    require_room_for_model(out, force)
+    folder = training_folder(data, sensor_size, resize)
+    model_type = find_model(model)
+    recipe = {"seed": seed, "effort": effort, "settings": settings}
+    started_cpu_s, started_s = time.process_time(), time.perf_counter()
+    with _work_folder(out) as work, EventCache(folder.sensor_size, work) as cache:
+        training, held_out = _split(folder, cache, sensor_size, resize)
+        normal = cache.recordings(training)
+        checkpoints = work / key_of(
+            data=fingerprint(folder, ["train", "val"]), model=model, **recipe
+        )
+        checkpoints.mkdir(exist_ok=True)
+        for checkpoint in checkpoints.glob("*.safetensors"):
+            from oddspike.models.training.loop import saved_cpu_s  # loads torch
+
+            started_cpu_s -= saved_cpu_s(checkpoint)
+        detector = Detector.fit(
+            model,
+            model_type,
+            TrainingData(folder.sensor_size, normal, folder.recordings("val")),
+            hot_pixel_mask(normal, folder.sensor_size),
+            FitOptions(seed, effort, checkpoints, settings),
+            backend("fast"),
+        ).calibrated(cache.recordings(held_out), false_alarms_per_min)
+        recipe |= {"train_s": duration_s(training), "held_out_s": duration_s(held_out)}
+        replace(detector, provenance=recipe | {"data": origin(folder)}).save(out, force)
+    cost = {
+        "cpu_s": time.process_time() - started_cpu_s,
+        "wall_s": time.perf_counter() - started_s,
+    }
+    return described(detector, out) | {"training": recipe | cost}
+
+
+def described(detector: Detector, folder: Path) -> dict[str, Any]:
+    """What is told of a model that has just been written."""
+    return {
+        "model": detector.name,
+        "folder": str(folder),
+        "sensor_size": list(detector.sensor_size),
+        "hot_pixels": int(detector.hot_pixels.sum()),
+        "calibration": asdict(detector.calibration),
+    }
+
+
+def origin(folder: DatasetFolder) -> dict[str, Any]:
+    """Where data came from, without the paths of the machine that holds them."""
+    manifest = folder.manifest or {}
+    return {
+        "name": folder.path.resolve().name,
+        "files": len(folder.files("train")),
+        "scenario": manifest.get("scenario"),
+        "seed": manifest.get("seed"),
+    }
+
+
+def require_sensible(false_alarms_per_min: float, effort: float = 1.0, seed: int = 0) -> None:
+    """Refuse before the work what would fail only after it."""
+    if not 0 < false_alarms_per_min <= 60:
+        raise OddspikeError(
+            f"--false-alarms-per-min must be above 0 and at most 60, not {false_alarms_per_min}."
+        )
+    if not 0 < effort < math.inf:
+        raise OddspikeError(f"--effort must be a number above 0, not {effort}.")
+    if not 0 <= seed <= MAX_SEED:
+        raise OddspikeError(f"--seed must be from 0 to {MAX_SEED}, not {seed}.")
+
+
+def require_room_for_model(out: Path, force: bool) -> None:
+    if out.is_file():
+        raise OddspikeError(f"{out} is a file, but a model is a folder. Choose another name.")
+    require_model_or_nothing(out)
+    refuse_existing(out, force)
+
+
+def training_folder(
+    data: Path | str, sensor_size: Sequence[int] | None, resize: bool
+) -> DatasetFolder:
+    folder = DatasetFolder(data, sensor_size)
+    if not folder.files("train"):
+        raise OddspikeError(
+            f"{data} has nothing to train on. Put recordings of normal activity in "
+            f"{folder.path / 'train'}."
+        )
+    return DatasetFolder(data, sensor_size, folder.sensor_size) if resize else folder
+
+
+def _split(
+    folder: DatasetFolder, cache: EventCache, sensor_size: Sequence[int] | None, resize: bool
+) -> tuple[list[Piece], list[Piece]]:
+    """Read every training file into the cache; give the pieces to train on and to hold out."""
+    for path in progress(folder.files("train"), "reading", unit="file"):
+        feed = Feed(path, folder.sensor_size, sensor_size)
+        if feed.size != folder.sensor_size and not resize:
+            found, usual = (f"{w}×{h}" for w, h, _ in (feed.size, folder.sensor_size))
+            raise OddspikeError(
+                f"{path} is {found}, but the first recording is {usual}. Keep to one sensor, "
+                "or add --resize."
+            )
+        cache.add(feed)
+    pieces = cache.pieces()
+    where = folder.path / "train"
+    if not cache.count(pieces):
+        raise OddspikeError(f"the recordings in {where} hold no events. Record again.")
+    if duration_s(pieces) < MIN_TRAINING_S:
+        raise OddspikeError(
+            f"the recordings in {where} last only {duration_s(pieces):g} s in all. "
+            "Record at least ten seconds of normal activity."
+        )
+    training, held_out = set_aside(pieces)
+    if not cache.count(training) or not cache.count(held_out):
+        raise OddspikeError(
+            f"the events in {where} fall in too short a stretch to both train and set a "
+            "threshold on. Record more normal activity."
+        )
+    return training, held_out
+
+
+@contextmanager
+def _work_folder(out: Path) -> Iterator[Path]:
+    """A locked folder beside the model. It stays only if it holds checkpoints to resume from."""
+    work = out.resolve().with_name(f".{out.resolve().name}.training")
+    with locked(work, out):
+        try:
+            yield work
+        except BaseException:
+            if not any(work.glob("*/*")):
+                discard(work)
+            raise
+        discard(work)
