@@ -2,37 +2,34 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.extending import overload
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class _Cache(FunctionCache):
-    """numba's cache on disk, made quicker to start and never the cause of a failure."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # numba would first load its whole compiler, and scipy.linalg, which is a third of the
-        # start of a command. Stored machine code needs only the runtime.
-        rtsys.initialize(target_context)
-        with suppress(OSError):
-            return self._load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk, and release the GIL while running.
 
-    The cache is beside the source, or, if that is read-only, in the user's cache folder. Where
-    neither can be written, each process compiles anew.
+    The result can be called from Python and from other kernels. The cache is beside the source,
+    or, if that is read-only, in the user's cache folder. Where neither can be written, or the
+    disk is full, each process compiles anew.
     """
-    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    cached = uncached = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # no folder for the cache
-        compiled._cache = _Cache(function)
-    return compiled
+        cached = numba.njit(cache=True, **_OPTIONS)(function)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return cached(*args, **kwargs)
+        except OSError:  # from the cache, before the kernel ran: a kernel touches no file
+            return uncached(*args, **kwargs)
+
+    # A calling kernel compiles this one into itself, so only the caller touches the cache.
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda *args, **kwargs: function)
+    return cast(F, call)
