@@ -14,7 +14,7 @@ from oddspike.simulator.description.settings import (
     Range,
     Share,
     ShareRange,
-    Table,
+    TomlTable,
     Vector,
     repeated,
 )
@@ -33,7 +33,7 @@ def _all_or_no_walls(value: Any) -> Any:
     return WALLS if value is True else () if value is False else value
 
 
-class Normal(Table):
+class Normal(TomlTable):
     """Three independent normal distributions: x, y and z."""
 
     mean: Vector = ZERO
@@ -48,7 +48,7 @@ class Scale(CountedNormal):
     mean: Vector = (1.0, 1.0, 1.0)
 
 
-class Scalar(Table):
+class Scalar(TomlTable):
     mean: Number = 0.0
     sd: NonNegative = 0.0
 
@@ -57,7 +57,7 @@ class CountedScalar(Scalar):
     counted: bool = False
 
 
-class ObjectClass(Table):
+class ObjectClass(TomlTable):
     """One shape's own part: its means add to the group's, and so do its variances."""
 
     weight: NonNegative = 1.0
@@ -69,7 +69,7 @@ class ObjectClass(Table):
     surface_noise: Scalar = Scalar()
 
 
-class Group(Table):
+class Group(TomlTable):
     count: Annotated[tuple[_Count, _Count], repeated(2), ASCENDING] = (4, 4)
 
 
@@ -122,7 +122,7 @@ class Vehicles(Traffic):
     speed: Range = (55.0, 75.0)
 
 
-class Anomaly(Table):
+class Anomaly(TomlTable):
     """How one agent of a group differs: for all its life, or for ``during_s`` in mid-life."""
 
     group: str | None = None
@@ -139,7 +139,7 @@ class Anomaly(Table):
     replaced_by: str | None = None
 
 
-class Key(Table):
+class Key(TomlTable):
     """A figure's state at one time. What is left out stays as in the key before."""
 
     t_s: Annotated[float, Field(ge=0, le=600)]
@@ -161,7 +161,7 @@ class Key(Table):
     knees: Annotated[tuple[Number, Number], repeated(2)] | None = None
 
 
-class Action(Table):
+class Action(TomlTable):
     """A keyframe script. The figure blends into it from walking, and back again."""
 
     keys: tuple[Key, ...] = Field(min_length=1)

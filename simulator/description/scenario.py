@@ -29,7 +29,7 @@ from oddspike.simulator.description.settings import (
     Labels,
     Light,
     Sensor,
-    Table,
+    TomlTable,
 )
 from oddspike.simulator.geometry.shapes import SHAPES
 
@@ -47,7 +47,7 @@ _ANOMALY_KEYS = {
 Variants = Annotated[tuple[Anomaly, ...], Field(min_length=1), LISTED]
 
 
-class Scenario(Table):
+class Scenario(TomlTable):
     """A scene, its camera and sensor, its anomalies, and how much of it to record."""
 
     name: str = "scenario"

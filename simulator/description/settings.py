@@ -43,13 +43,16 @@ ShareRange = Annotated[tuple[Share, Share], repeated(2), ASCENDING]
 ZERO = (0.0, 0.0, 0.0)
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     """A TOML table: immutable, and with no keys but its own."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Camera(Table):
+Table = TomlTable  # until pipeline/sweeps/grid.py uses the new name
+
+
+class Camera(TomlTable):
     """By default it stands on the z axis, where the plane z = 0 is 128 units high in view."""
 
     width: int = Field(default=128, ge=8, le=MAX_SIDE_PX)
@@ -65,19 +68,19 @@ class Camera(Table):
     stereo_baseline: NonNegative = 0.0
 
 
-class Light(Table):
+class Light(TomlTable):
     direction: Vector = (0.4, -0.6, -0.7)
     ambient: Share = 0.45
 
 
-class Fog(Table):
+class Fog(TomlTable):
     """Surfaces fade to the backdrop's brightness between two distances behind ``look_at``."""
 
     start: Number = 0.0
     length: Positive | None = None
 
 
-class Backdrop(Table):
+class Backdrop(TomlTable):
     brightness: Share = 0.15
     texture: Share = 0.0
     texture_size: Positive = 12.0
@@ -114,7 +117,7 @@ SENSOR_PRESETS = {
 NoiseRate = Annotated[float, Field(ge=0, le=1000)]
 
 
-class Sensor(Table):
+class Sensor(TomlTable):
     """A key that is left out takes the preset's value."""
 
     model: Literal["realistic", "frame-difference"] = "realistic"
@@ -135,7 +138,7 @@ class Sensor(Table):
         return SENSOR_PRESETS[self.preset][key] if own is None else own
 
 
-class Labels(Table):
+class Labels(TomlTable):
     rule: Literal["calibrated", "paper", "program"] = "calibrated"
     threshold: float = Field(default=0.01, ge=1e-100, lt=1)
     test: Literal["joint", "each"] = "joint"
@@ -144,7 +147,7 @@ class Labels(Table):
     min_visible_px: int = Field(default=20, ge=1)
 
 
-class Dataset(Table):
+class Dataset(TomlTable):
     clip_s: float = Field(default=4.0, ge=1e-6, le=MAX_CLIP_S)
     train_s: NonNegative = 120.0
     train_clip_s: Annotated[float, Field(ge=1e-6, le=MAX_CLIP_S)] | None = None
@@ -153,7 +156,7 @@ class Dataset(Table):
     free_clips: Annotated[int, Field(ge=0, le=MAX_CLIPS)] | None = None
 
 
-class Extras(Table):
+class Extras(TomlTable):
     """What to keep beside the events, and how often."""
 
     keep: tuple[
