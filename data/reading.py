@@ -56,7 +56,18 @@ def as_sensor_size(size: Sequence[int], source: object) -> SensorSize:
 class EventFile:
     """A recording on disk. Opening it reads only its header."""
 
-    def __init__(self, path: Path | str, sensor_size: Sequence[int] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path | str,
+        sensor_size: Sequence[int] | None = None,
+        *,
+        time_unit: str | None = None,
+        camera: int | None = None,
+        expected_size: Sequence[int] | None = None,
+    ) -> None:
+        self.time_unit, self.time_unit_inferred = time_unit or "us", False
+        self.camera, self.n_cameras = camera or 0, 1
+        sensor_size = sensor_size or expected_size
         self.path = Path(path)
         if not self.path.is_file():
             cause = "is a folder or a device" if self.path.exists() else "does not exist"
@@ -226,14 +237,26 @@ def _drained(blocks: list[Columns]) -> np.ndarray:
     return events
 
 
-def open_events(path: Path | str, sensor_size: Sequence[int] | None = None) -> EventFile:
+def open_events(
+    path: Path | str,
+    sensor_size: Sequence[int] | None = None,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
+) -> EventFile:
     """Open a recording for streaming. ``sensor_size`` is used if the file states none."""
-    return EventFile(path, sensor_size)
+    return EventFile(path, sensor_size, time_unit=time_unit, camera=camera)
 
 
-def read(path: Path | str, sensor_size: Sequence[int] | None = None) -> Recording:
+def read(
+    path: Path | str,
+    sensor_size: Sequence[int] | None = None,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
+) -> Recording:
     """Read a whole recording. ``sensor_size`` is used if the file states none."""
-    file = EventFile(path, sensor_size)
+    file = EventFile(path, sensor_size, time_unit=time_unit, camera=camera)
     recording = file.read()
     if file.size_inferred:
         note_inferred_size(path, recording.sensor_size)

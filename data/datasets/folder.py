@@ -41,11 +41,17 @@ class DatasetFolder:
         path: Path | str,
         sensor_size: Sequence[int] | None = None,
         resize_to: Sequence[int] | None = None,
+        *,
+        time_unit: str | None = None,
+        camera: int | None = None,
+        expected_size: Sequence[int] | None = None,
     ) -> None:
         self.path = Path(path)
         if not self.path.is_dir():
             cause = "is not a folder" if self.path.exists() else "does not exist"
             raise OddspikeError(f"{path} {cause}. Give a dataset folder, which holds train/.")
+        self.time_unit, self.camera = time_unit, camera
+        sensor_size = sensor_size or expected_size
         self._given = None if sensor_size is None else as_sensor_size(sensor_size, path)
         self._resize_to = None if resize_to is None else as_sensor_size(resize_to, path)
         self._entries = _entries(self.path)
@@ -89,6 +95,10 @@ class DatasetFolder:
             raise unknown_choice("split", split, SPLITS)
         return list(self._files[split])
 
+    def open(self, path: Path, sensor_size: Sequence[int] | None = None) -> EventFile:
+        """Open one of the folder's files with the folder's time unit and camera."""
+        return EventFile(path, sensor_size, time_unit=self.time_unit, camera=self.camera)
+
     def recordings(self, split: str) -> LazySequence[Recording]:
         """Those of val/ and test/ have the intervals of labels.csv as their truth."""
         files = self.files(split)
@@ -129,8 +139,8 @@ class DatasetFolder:
 
     def read(self, split: str, path: Path) -> Recording:
         """One of ``files(split)``."""
-        file = EventFile(path)
-        recording = (file if file.stated_size else EventFile(path, self._size_for_unsized)).read()
+        file = self.open(path)
+        recording = (file if file.stated_size else self.open(path, self._size_for_unsized)).read()
         truth = recording.truth
         if split != "train":
             truth = truth or Truth()
@@ -200,14 +210,18 @@ def has_splits(path: Path) -> bool:
     return path.is_dir() and not _entries(path).keys().isdisjoint(SPLITS)
 
 
-def intervals_of(path: Path | str) -> tuple[Interval, ...]:
+def intervals_of(
+    path: Path | str, *, time_unit: str | None = None, camera: int | None = None
+) -> tuple[Interval, ...]:
     """A recording's anomalous stretches: by the dataset folder that it lies in, else its own."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
     if path.with_name(ANOMALIES_FILE).exists():
         return DatasetFolder(path.parents[1]).intervals("test", path)
     for folder in path.parents:
         if folder.name.lower() in ("val", "test") and LABELS_FILE in _entries(folder.parent):
-            return DatasetFolder(folder.parent).intervals(folder.name.lower(), path)
+            return DatasetFolder(folder.parent, time_unit=time_unit, camera=camera).intervals(
+                folder.name.lower(), path
+            )
     return (EventFile(path).truth or Truth()).intervals
 
 

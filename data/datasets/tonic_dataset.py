@@ -36,11 +36,16 @@ class EventDataset(tonic.Dataset):
         transforms: Callable | None = None,
         sensor_size: Sequence[int] | None = None,
         slice_us: int | None = None,
+        *,
+        time_unit: str | None = None,
+        camera: int | None = None,
     ) -> None:
         if slice_us is not None and slice_us < 1:
             raise OddspikeError(f"slice_us must be at least 1, not {slice_us}.")
         self.folder = (
-            folder if isinstance(folder, DatasetFolder) else DatasetFolder(folder, sensor_size)
+            folder
+            if isinstance(folder, DatasetFolder)
+            else DatasetFolder(folder, sensor_size, time_unit=time_unit, camera=camera)
         )
         super().__init__(str(self.folder.path), transform, target_transform, transforms)
         self.location_on_system = str(self.folder.path)
@@ -92,9 +97,8 @@ class EventDataset(tonic.Dataset):
         A change to any of them therefore starts a new cache, and never serves an old one.
         """
         files = [(p.resolve(), p.stat().st_size, p.stat().st_mtime_ns) for p in self.data]
-        plain = repr(
-            (__version__, files, self._items, self.targets, self.sensor_size, self.slice_us)
-        )
+        settings = self.sensor_size, self.slice_us, self.folder.time_unit, self.folder.camera
+        plain = repr((__version__, files, self._items, self.targets, settings))
         steps = cloudpickle.dumps((self.transform, self.target_transform, self.transforms))
         name = hashlib.sha256(plain.encode() + steps).hexdigest()[:24]
         return tonic.DiskCachedDataset(self, str(Path(folder) / name), **options)

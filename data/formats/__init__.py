@@ -31,6 +31,9 @@ WRITERS = {
     ".csv": "containers.text",
 }
 
+TIME_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+"""The units that a table's times may have, each in µs."""
+
 _HEAD_BYTES = 1 << 14
 
 
