@@ -127,7 +127,7 @@ def _misses(run: RunFolder, clips: Sequence[ScoredClip]) -> Table:
         for _, span in clip.anomalies(kind)
         if not clip.alarm[span].any()
     ]
-    columns = [Column("ScoredClip"), Column("Kind"), *_SPAN_COLUMNS]
+    columns = [Column("Clip"), Column("Kind"), *_SPAN_COLUMNS]
     worst = sorted(rows, key=lambda row: row[-2])[:_MAX_MISTAKES]
     return Table("misses", f"Worst misses: {len(worst)} of {len(rows):,}", columns, worst)
 
@@ -139,6 +139,6 @@ def _unexplained(run: RunFolder, name: str, title: str) -> Table:
         for i, clip in enumerate(run.clips.get(run.headline, []))
         for span in clip.false_alarm_spans()
     ]
-    columns = [Column("ScoredClip"), *_SPAN_COLUMNS]
+    columns = [Column("Clip"), *_SPAN_COLUMNS]
     worst = sorted(rows, key=lambda row: row[-2], reverse=True)[:_MAX_MISTAKES]
     return Table(name, f"{title}: {len(worst)} of {len(rows):,}", columns, worst)
