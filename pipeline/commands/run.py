@@ -14,8 +14,8 @@ from oddspike.data.streaming.feed import Feed
 from oddspike.errors import OddspikeError, notify
 from oddspike.evaluation import ScoredClip
 from oddspike.files import read_stamped, stamp, write_json
-from oddspike.pipeline.commands.train import training_folder
 from oddspike.pipeline.detectors.entry import trial, write_scores
+from oddspike.pipeline.detectors.training import training_folder
 from oddspike.pipeline.runs import samples as evidence
 from oddspike.pipeline.runs.environment import environment
 from oddspike.pipeline.runs.folder import DATA_FOLDER, RESULTS_FILE, RunFolder, model_folders

@@ -10,7 +10,7 @@ from oddspike.data.datasets.folder import DatasetFolder
 from oddspike.deploy import load_target
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.models.registry import MODELS
-from oddspike.pipeline.commands.train import origin, require_sensible, training_folder
+from oddspike.pipeline.detectors.training import origin, require_sensible, training_folder
 from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.storage.workspace import fingerprint, key_of
 from oddspike.simulator.description.loading import load_scenario

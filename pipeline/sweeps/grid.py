@@ -11,12 +11,12 @@ from pydantic import BeforeValidator, Field, ValidationError
 from oddspike.data.datasets.folder import DatasetFolder, has_splits
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.models.registry import MODELS
-from oddspike.pipeline.commands.train import MAX_SEED
+from oddspike.pipeline.detectors.training import MAX_SEED
 from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.storage.workspace import fingerprint, key_of
 from oddspike.simulator.description.loading import load_scenario
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.description.settings import LISTED, Table
+from oddspike.simulator.description.settings import LISTED, TomlTable
 from oddspike.simulator.description.validation import explain
 from oddspike.toml import read_toml
 
@@ -33,19 +33,19 @@ Seeds = OneOrMore[Annotated[int, Field(ge=0, le=MAX_SEED)]]
 Efforts = OneOrMore[Annotated[float, Field(gt=0)]]
 
 
-class SourceEntry(Table):
+class SourceEntry(TomlTable):
     source: str
     """A built-in name, or a scenario file or dataset folder, found from the sweep's file."""
     name: str | None = None
     set: list[str] = Field(default_factory=list)
 
 
-class Override(Table):
+class Override(TomlTable):
     seeds: Seeds | None = None
     effort: Efforts | None = None
 
 
-class Grid(Table):
+class Grid(TomlTable):
     """The keys of a sweep's file."""
 
     name: str

@@ -10,8 +10,8 @@ from oddspike.errors import OddspikeError
 from oddspike.files import write_json
 from oddspike.models.registry import find_model
 from oddspike.models.training.threads import one_thread
-from oddspike.pipeline.commands.train import train
 from oddspike.pipeline.detectors.entry import trial, write_scores
+from oddspike.pipeline.detectors.training import train
 from oddspike.pipeline.storage.workspace import LOCK_FILE, discard, discard_drafts, locked
 from oddspike.pipeline.sweeps.grid import Cell
 
