@@ -10,6 +10,9 @@ INPUT = "input"
 Shape = tuple[int, int, int]
 """Channels, height and width. A flat layer of n neurons is (n, 1, 1)."""
 
+MAX_MESSAGE = 2**15 - 1
+"""The largest value that a graded spike of a layer carries."""
+
 
 @dataclass(frozen=True, eq=False)
 class Conv:
@@ -23,6 +26,9 @@ class Conv:
     dilation: tuple[int, int] = (1, 1)
     groups: int = 1
     delay: int = 0
+    """In steps."""
+    shift: int = 0
+    """The weighted sum is divided by 2 to this power, rounding down."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,9 @@ class Dense:
     weight: np.ndarray
     """Integers of shape (out, in)."""
     delay: int = 0
+    """In steps."""
+    shift: int = 0
+    """The weighted sum is divided by 2 to this power, rounding down."""
 
 
 Projection = Conv | Dense
@@ -42,15 +51,18 @@ Projection = Conv | Dense
 class Layer:
     """Loihi's fixed-point leaky integrate-and-fire neurons, and the synapses into them.
 
-    With ``a`` the sum over projections of weights times the source's spikes ``delay`` steps ago::
+    With ``s`` the spikes that a projection's source sent ``delay`` steps ago::
 
+        a = Σ (weight · s) >> shift               over the projections
         D(x, d) = sign(x) · ((|x| · (4096 − d)) >> 12)
         u = D(u, du + 1) + 64 · a                 wrapped once towards (−2²³, 2²³]
         v = clip(D(v, dv) + u + bias, ±(2²³ − 1))
         spike = v > 64 · vth, and v = 0 where it spikes
 
-    ``du``, ``dv``, ``vth`` and ``bias`` hold one integer for each channel. Weights are even
-    numbers from −256 to 254, which is what the chip stores in 8 bits.
+    ``du``, ``dv`` and ``vth`` hold one integer for each channel, and ``bias`` one for each channel
+    or, in the layer's shape, for each neuron. ``du`` and ``dv`` are at most 4095. Weights are even
+    numbers from −256 to 254, which is what the chip stores in 8 bits. Every sum is held in 32 bits
+    and wraps there, as in Lava.
     """
 
     name: str
@@ -63,6 +75,29 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
+class GradedLayer:
+    """Loihi 2's stateless rectifying neurons, whose spikes carry a value, and their synapses.
+
+    With ``s`` the spikes that a projection's source sent ``delay`` steps ago::
+
+        a = bias + Σ (weight · s) >> shift        over the projections, each rounded by itself
+        message = min(a, MAX_MESSAGE) where a > vth, and none elsewhere
+
+    Weights and the width of sums are as in ``Layer``.
+    """
+
+    name: str
+    shape: Shape
+    projections: tuple[Projection, ...]
+    bias: np.ndarray
+    """Integers of shape (channels,) or (channels, height, width)."""
+    vth: int = 0
+
+
+AnyLayer = Layer | GradedLayer
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """Layers that are updated in order, once a step, as in snnTorch.
 
@@ -70,11 +105,11 @@ class Network:
     """
 
     input_shape: Shape
-    layers: tuple[Layer, ...]
+    layers: tuple[AnyLayer, ...]
     outputs: tuple[str, ...]
     """The layers whose spikes leave the chip."""
     graded_input: bool = False
-    """Whether input spikes carry integer values. All other spikes are binary."""
+    """Whether input spikes carry integer values, as those of a ``GradedLayer`` do."""
 
     def __repr__(self) -> str:
         lines = [f"Network(input {self.input_shape}, outputs {', '.join(self.outputs)})"]
@@ -83,5 +118,6 @@ class Network:
                 f"{type(p).__name__} from {p.source}" + (f" delayed {p.delay}" if p.delay else "")
                 for p in layer.projections
             )
-            lines.append(f"  {layer.name} {layer.shape}: {sources}")
+            kind = " graded" if isinstance(layer, GradedLayer) else ""
+            lines.append(f"  {layer.name} {layer.shape}{kind}: {sources}")
         return "\n".join(lines)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.network import Conv, Dense, Layer, Network
+from oddspike.memoryless import limit_decay
+from oddspike.network import Conv, Dense, GradedLayer, Layer, Network
 
-_TYPES = {cls.__name__: cls for cls in (Conv, Dense, Layer, Network)}
+_TYPES = {cls.__name__: cls for cls in (Conv, Dense, Layer, GradedLayer, Network)}
 
 
 def pack_network(network: Network) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -21,7 +22,7 @@ def pack_network(network: Network) -> tuple[dict[str, Any], dict[str, np.ndarray
             return {"array": path}
         if isinstance(value, tuple):
             return [pack(item, f"{path}.{i}") for i, item in enumerate(value)]
-        if isinstance(value, Conv | Dense | Layer | Network):
+        if type(value) in _TYPES.values():
             parts = {
                 f.name: pack(getattr(value, f.name), f"{path}.{f.name}") for f in fields(value)
             }
@@ -32,7 +33,7 @@ def pack_network(network: Network) -> tuple[dict[str, Any], dict[str, np.ndarray
 
 
 def unpack_network(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Network:
-    """The inverse of ``pack_network``."""
+    """The inverse of ``pack_network``. Release 0.1.0's ``dv = 4096`` becomes one that fits."""
 
     def unpack(value: Any) -> Any:
         if isinstance(value, list):
@@ -43,4 +44,4 @@ def unpack_network(settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
             return arrays[value["array"]]
         return _TYPES[value["type"]](**{k: unpack(v) for k, v in value.items() if k != "type"})
 
-    return unpack(settings)
+    return limit_decay(unpack(settings))

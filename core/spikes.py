@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddspike.errors import OddspikeError
 from oddspike.network import Shape
 
 
@@ -33,13 +34,37 @@ class Spikes:
         return f"Spikes({self.shape}, {self.n_steps:,} steps, {len(self.index):,} spikes)"
 
     @classmethod
-    def from_dense(cls, dense: np.ndarray, graded: bool = False) -> "Spikes":
-        """From an array of steps, channels, height and width."""
+    def from_dense(cls, dense: np.ndarray, graded: bool | None = None) -> "Spikes":
+        """Spikes from frames.
+
+        Args:
+            dense: Whole numbers of shape (steps, channels, height, width). Zero is no spike.
+            graded: Whether spikes carry their values. By default they do if any is not 1.
+        """
+        dense = np.asarray(dense)
+        if dense.ndim != 4:
+            raise OddspikeError(
+                f"spikes need the shape (steps, channels, height, width), not {dense.shape}."
+            )
         n_steps, channels, height, width = dense.shape
         flat = dense.transpose(0, 2, 3, 1).reshape(n_steps, height * width * channels)
         step, index = np.divmod(np.flatnonzero(flat), flat.shape[1])
+        found = flat[step, index].astype(np.float64)
+        if len(wrong := found[(found != np.round(found)) | (np.abs(found) >= 2**31)]):
+            raise OddspikeError(
+                f"a spike's value must be a whole number of 32 bits, not {wrong[0]:g}. "
+                "Scale and round the values, or draw spikes from them."
+            )
+        counts = found[found != 1]
+        if graded is None:
+            graded = len(counts) > 0
+        elif len(counts) and not graded:
+            raise OddspikeError(
+                f"binary spikes are 0 or 1, not {counts[0]:g}. Pass graded=True to keep the "
+                "values, or dense != 0 to drop them."
+            )
         offsets = np.searchsorted(step, np.arange(n_steps + 1))
-        values = flat[step, index].astype(np.int32) if graded else None
+        values = found.astype(np.int32) if graded else None
         return cls((channels, height, width), offsets, index.astype(np.int32), values)
 
     def to_dense(self) -> np.ndarray:

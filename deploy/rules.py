@@ -1,22 +1,30 @@
-"""The number formats of the chip, and the check that a network keeps to them."""
+"""The check that a network keeps to the chip's number formats, and facts about its layers."""
 
 import math
 
 import numpy as np
 
 from oddspike.errors import OddspikeError
-from oddspike.network import INPUT, Conv, Layer, Network, Projection, Shape
+from oddspike.memoryless import has_current as has_current
+from oddspike.memoryless import is_memoryless as is_memoryless
+from oddspike.network import INPUT, AnyLayer, Conv, GradedLayer, Network, Projection, Shape
+from oddspike.registers import (
+    DECAY_UNIT,
+    MAX_BIAS_EXPONENT,
+    MAX_BIAS_MANTISSA,
+    MAX_GRADED,
+    MAX_SHIFT,
+    MAX_VOLTAGE,  # noqa: F401
+    MAX_VTH,
+    MAX_WEIGHT,
+    MIN_WEIGHT,
+    NO_CURRENT,
+    WEIGHT_SCALE,
+    per_channel,
+    sends_values,
+)
 from oddspike.spikes import Spikes
 
-DECAY_UNIT = 4096
-NO_CURRENT = DECAY_UNIT - 1
-"""The ``du`` of a neuron whose current lasts for one step."""
-WEIGHT_SCALE = 64
-"""Weights and thresholds count in units of this many steps of voltage."""
-MIN_WEIGHT, MAX_WEIGHT = -256, 254
-MAX_VTH = 2**17 - 1
-MAX_VOLTAGE = 2**23 - 1
-MAX_BIAS_MANTISSA, MAX_BIAS_EXPONENT = 4095, 7
 MAX_NEURONS = 2**27
 MAX_DELAY = 1024
 
@@ -35,48 +43,25 @@ def longest_delays(network: Network) -> dict[str, int]:
     }
 
 
-def per_channel(layer: Layer, field: str) -> np.ndarray:
-    """One of ``du``, ``dv``, ``vth`` and ``bias``, as int64."""
-    return np.broadcast_to(getattr(layer, field), layer.shape[:1]).astype(np.int64)
-
-
-def has_current(layer: Layer) -> bool:
-    return bool(np.any(np.asarray(layer.du) != NO_CURRENT))
-
-
-def has_voltage(layer: Layer) -> bool:
-    """Whether any of the voltage outlasts its step."""
-    return bool(np.any(np.asarray(layer.dv) != DECAY_UNIT))
-
-
 def is_graded(network: Network, projection: Projection) -> bool:
-    return network.graded_input and projection.source == INPUT
+    return sends_values(network, projection.source)
 
 
-def total_weight(layer: Layer) -> int:
+def total_weight(layer: AnyLayer) -> int:
     """A bound on the sum of the magnitudes of a neuron's weights."""
     weights = (np.abs(p.weight.astype(np.int64)) for p in layer.projections)
     return sum(int(weight.reshape(len(weight), -1).sum(axis=1).max()) for weight in weights)
 
 
-def sum_threshold(layer: Layer) -> np.ndarray:
+def sum_threshold(layer: AnyLayer) -> np.ndarray:
     """For each channel, the weighted sum above which a neuron at rest fires."""
     return per_channel(layer, "vth") + -per_channel(layer, "bias") // WEIGHT_SCALE
 
 
-def is_memoryless(network: Network, layer: Layer) -> bool:
-    """Whether a layer is silent without input, and ``sum_threshold`` alone decides its spikes."""
-    has_state = has_current(layer) or has_voltage(layer)
-    can_wrap = total_weight(layer) > MAX_VTH or any(
-        is_graded(network, p) for p in layer.projections
-    )
-    return not (has_state or can_wrap or np.any(sum_threshold(layer) < 0))
-
-
 def split_bias(bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mantissas and exponents that come nearest to these biases."""
-    scaled = np.round(bias / 2.0 ** np.arange(MAX_BIAS_EXPONENT + 1)[:, None])
-    exponent = np.minimum((np.abs(scaled) > MAX_BIAS_MANTISSA).sum(axis=0), MAX_BIAS_EXPONENT)
+    """The mantissas and exponents that come nearest to these LIF biases, of any shape."""
+    scaled = np.round(bias[..., None] / 2.0 ** np.arange(MAX_BIAS_EXPONENT + 1))
+    exponent = np.minimum((np.abs(scaled) > MAX_BIAS_MANTISSA).sum(axis=-1), MAX_BIAS_EXPONENT)
     mantissa = np.clip(np.round(bias / 2.0**exponent), -MAX_BIAS_MANTISSA, MAX_BIAS_MANTISSA)
     return mantissa.astype(np.int64), exponent
 
@@ -124,34 +109,41 @@ def check_input(network: Network, inputs: Spikes) -> None:
     consistent = inputs.offsets[0] == 0 and inputs.offsets[-1] == len(inputs.index) == n_values
     if not (consistent and _within(counts, 0, size) and _within(inputs.index, 0, size - 1)):
         raise OddspikeError(f"the input's offsets and indices do not fit its shape {inputs.shape}.")
+    if inputs.values is not None and not _within(inputs.values, -MAX_GRADED, MAX_GRADED):
+        raise OddspikeError(f"a graded spike has 24 bits. Scale the input to ±{MAX_GRADED:,}.")
 
 
 def _within(values: np.ndarray, low: int, high: int) -> bool:
     return values.size == 0 or bool(low <= values.min() and values.max() <= high)
 
 
-def _neuron_problem(layer: Layer) -> str | None:
-    bias = MAX_BIAS_MANTISSA << MAX_BIAS_EXPONENT
-    ranges = {
-        "du": (0, NO_CURRENT),
-        "dv": (0, DECAY_UNIT),
-        "vth": (0, MAX_VTH),
-        "bias": (-bias, bias),
-    }
-    for field, (low, high) in ranges.items():
-        values = np.asarray(getattr(layer, field))
-        if values.shape not in ((), (1,), layer.shape[:1]) or values.dtype.kind not in "iu":
-            return f"{field} must hold one integer for each of its {layer.shape[0]} channels"
+def _neuron_problem(layer: AnyLayer) -> str | None:
+    most_bias = MAX_BIAS_MANTISSA << MAX_BIAS_EXPONENT
+    limits = {"du": NO_CURRENT, "dv": DECAY_UNIT, "vth": MAX_VTH, "bias": most_bias}
+    if isinstance(layer, GradedLayer):
+        limits = {"vth": MAX_GRADED, "bias": MAX_GRADED}
+        if np.ndim(layer.vth):
+            return "vth must be one integer for the whole layer"
+    for field, high in limits.items():
+        values, low = np.asarray(getattr(layer, field)), 0
+        allowed, each = [(), (1,), tuple(layer.shape[:1])], f"its {layer.shape[0]} channels"
+        if field == "bias":
+            low, each = -high, f"{each}, or of its {layer.shape} neurons"
+            allowed.append(tuple(layer.shape))
+        if values.shape not in allowed or values.dtype.kind not in "iu":
+            return f"{field} must hold one integer for each of {each}"
         if not _within(values, low, high):
             return f"{field} must lie between {low} and {high}"
-    mantissa, exponent = split_bias(per_channel(layer, "bias"))
+    if isinstance(layer, GradedLayer):
+        return None
+    mantissa, exponent = split_bias(np.asarray(layer.bias))
     if np.any(mantissa << exponent != layer.bias):
         return f"a bias must be a number up to {MAX_BIAS_MANTISSA} times a power of two"
     return None
 
 
 def _projection_problem(
-    projection: Projection, layer: Layer, known: dict[str, Shape], earlier: list[str]
+    projection: Projection, layer: AnyLayer, known: dict[str, Shape], earlier: list[str]
 ) -> str | None:
     name, weight = projection.source, projection.weight
     if name not in known:
@@ -159,6 +151,8 @@ def _projection_problem(
     least_delay = 0 if name in earlier else 1
     if not least_delay <= projection.delay <= MAX_DELAY:
         return f"the delay from {name!r} must lie between {least_delay} and {MAX_DELAY}"
+    if not isinstance(projection.shift, int | np.integer) or not 0 <= projection.shift <= MAX_SHIFT:
+        return f"the shift from {name!r} must be an integer from 0 to {MAX_SHIFT}"
     if weight.dtype.kind not in "iu" or not _within(weight, MIN_WEIGHT, MAX_WEIGHT):
         return f"the weights from {name!r} must be integers from {MIN_WEIGHT} to {MAX_WEIGHT}"
     if np.any(weight % 2):

@@ -1,7 +1,7 @@
 """How far each layer runs behind the input on the chip, where every projection takes a step."""
 
 from oddspike.errors import OddspikeError
-from oddspike.network import INPUT, Layer, Network, Projection
+from oddspike.network import INPUT, AnyLayer, Network, Projection
 
 
 def lags(network: Network) -> dict[str, int]:
@@ -22,7 +22,7 @@ def lags(network: Network) -> dict[str, int]:
     )
 
 
-def extra_delay(lag: dict[str, int], layer: Layer, projection: Projection) -> int:
+def extra_delay(lag: dict[str, int], layer: AnyLayer, projection: Projection) -> int:
     """The synaptic delay that the chip must add to the one step that it takes anyway."""
     return int(lag[layer.name] - lag[projection.source] + projection.delay - 1)
 
