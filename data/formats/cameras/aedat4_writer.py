@@ -5,7 +5,7 @@ from pathlib import Path
 
 import faery
 import numpy as np
-from faery.extension import aedat
+from faery import aedat
 
 from oddspike.data.formats.source import Header
 from oddspike.errors import OddspikeError

@@ -1,12 +1,8 @@
 """Event Stream 2 (.es), from DVS and ATIS cameras, decoded by faery."""
 
 import struct
-import sys
 from collections.abc import Iterator
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
@@ -22,20 +18,6 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"Event Stream\x02")
 
 
-def _faery_extension() -> ModuleType:
-    """faery's compiled part alone. The whole package takes 0.2 s more, to build colour maps."""
-    name = "faery.extension"
-    if name not in sys.modules:
-        spec = PathFinder.find_spec(
-            name, getattr(find_spec("faery"), "submodule_search_locations", [])
-        )
-        if spec is None or spec.loader is None:
-            raise ModuleNotFoundError(name)
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
-
-
 def open_source(path: Path) -> Source:
     with path.open("rb") as file:
         *_, kind, width, height = _HEADER.unpack(file.read(_HEADER.size))
@@ -45,10 +27,12 @@ def open_source(path: Path) -> Source:
         raise FormatError("it holds neither DVS nor ATIS events. Use the camera's own stream")
 
     def blocks() -> Iterator[Columns]:
-        last_place = b""
-        with _faery_extension().es.Decoder(path=path, t0=0) as decoder:
+        from faery import es
+
+        last_position = b""
+        with es.Decoder(path=path, t0=0) as decoder:
             for packet in filter(len, decoder):
-                last_place = struct.pack("<HH", packet["x"][-1], packet["y"][-1])
+                last_position = struct.pack("<HH", packet["x"][-1], packet["y"][-1])
                 events = packet if kind == _DVS else packet[~packet["exposure"]]
                 yield {
                     "x": events["x"].copy(),
@@ -56,7 +40,7 @@ def open_source(path: Path) -> Source:
                     "t": events["t"].astype(np.int64),
                     "p": events["on" if kind == _DVS else "polarity"].copy(),
                 }
-        if (ending := tail.rstrip(_FILLERS[kind])) and ending[-4:] != last_place:
+        if (ending := tail.rstrip(_FILLERS[kind])) and ending[-4:] != last_position:
             raise CutShortError
 
     return Source("es", blocks, Header(width, height))
