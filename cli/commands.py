@@ -38,6 +38,7 @@ def _imported(verb: str) -> Callable[..., Any]:
     try:
         return getattr(pipeline, verb)
     finally:
+        gc.freeze()
         gc.enable()
 
 
@@ -109,6 +110,8 @@ def simulate(**given: Any) -> None:
 @commands.command()
 @argument("file")
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.as_json
 def info(**given: Any) -> None:
     """Describe a recording."""
@@ -119,6 +122,8 @@ def info(**given: Any) -> None:
 @argument("source", metavar="IN")
 @argument("out")
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.force
 @options.as_json
 def convert(**given: Any) -> None:
@@ -135,6 +140,8 @@ def convert(**given: Any) -> None:
 @option("--duration-s", type=float, metavar="S", help="[default: to the end]")
 @option("--frame-ms", type=float, metavar="MS", help="The events in a frame. [default: 50]")
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.resize
 @options.force
 @options.as_json
@@ -152,6 +159,8 @@ def view(**given: Any) -> None:
 @option("--effort", default=1.0, metavar="X", help="Scales the amount of training.")
 @options.model_settings
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.resize
 @options.force
 @options.as_json
@@ -169,6 +178,8 @@ def train(**given: Any) -> None:
 @options.out("MODEL", "The model folder to make.")
 @option("--false-alarms-per-min", type=float, metavar="RATE", help="[default: the model's]")
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.resize
 @options.force
 @options.as_json
@@ -186,6 +197,8 @@ def recalibrate(**given: Any) -> None:
 @option("--scores", metavar="OUT.csv", help="Also write the score of every 50 ms.")
 @options.engine
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.resize
 @options.force
 @options.as_json
@@ -205,6 +218,8 @@ def detect(**given: Any) -> None:
 @option("--split", default="test", metavar="test|val", help="The recordings to score.")
 @options.engine
 @options.sensor_size
+@options.time_unit
+@options.camera
 @options.resize
 @options.as_json
 def evaluate(**given: Any) -> None:

@@ -41,6 +41,12 @@ engine = click.option(
 sensor_size = click.option(
     "--sensor-size", metavar="WxH", callback=_size, help="For files that state no size."
 )
+time_unit = click.option(
+    "--time-unit", metavar="s|ms|us|ns", help="For tables that state no unit of time."
+)
+camera = click.option(
+    "--camera", type=int, metavar="N", help="For files of several cameras, counted from 0."
+)
 resize = click.option(
     "--resize", is_flag=True, help="Rescale recordings of another size to the model's."
 )

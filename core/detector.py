@@ -18,7 +18,7 @@ from oddspike.files import atomic, read_stamped, stamp, write_json
 from oddspike.lazy import LazySequence
 from oddspike.model import FitOptions, Model, TrainingData
 from oddspike.ops import OpCounts
-from oddspike.recording import Recording, SensorSize
+from oddspike.recording import Recording, SensorSize, require_same_sensor
 from oddspike.scores import Scores
 from oddspike.stream import Stream
 from oddspike.windowing import cleaned
@@ -88,12 +88,7 @@ class Detector:
 
     def require_sensor(self, size: SensorSize, source: str) -> None:
         """Refuse events from a sensor of another size."""
-        if tuple(size[:2]) != self.sensor_size[:2]:
-            raise OddspikeError(
-                f"{source} is {size[0]}×{size[1]}, but the model was trained on "
-                f"{self.sensor_size[0]}×{self.sensor_size[1]}. Train on this sensor, "
-                "or add --resize."
-            )
+        require_same_sensor(source, size, self.sensor_size)
 
     def save(self, folder: Path | str, force: bool = False) -> None:
         """Write a model folder. ``force`` replaces another model, and nothing but a model."""

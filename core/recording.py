@@ -43,6 +43,15 @@ def as_events(events: np.ndarray) -> np.ndarray:
     return make_events(x, y, events["t"], np.clip(events["p"].astype(np.int64), 0, 2))
 
 
+def require_same_sensor(source: object, size: SensorSize, model_size: SensorSize) -> None:
+    """Refuse ``source``, whose sensor has ``size``, for a model of another width or height."""
+    if tuple(size[:2]) != tuple(model_size[:2]):
+        raise OddspikeError(
+            f"{source} is {size[0]}×{size[1]}, but the model's sensor is "
+            f"{model_size[0]}×{model_size[1]}. Keep to one sensor, or add --resize."
+        )
+
+
 @dataclass(frozen=True)
 class Interval:
     """An anomalous stretch, counted from the recording's start; the end is exclusive."""

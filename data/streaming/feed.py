@@ -1,6 +1,6 @@
 """Streaming a file at the size that a model takes."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -8,10 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from oddspike.data.reading import EventFile
-from oddspike.detector import Detector
 from oddspike.errors import OddspikeError
-from oddspike.recording import EVENT_DTYPE, Recording, SensorSize
-from oddspike.scores import Scores
+from oddspike.recording import EVENT_DTYPE, Recording, SensorSize, require_same_sensor
 from oddspike.windowing import MAX_SILENCE_US
 
 MAX_MEAN_GAP_US = 1_000_000
@@ -20,33 +18,35 @@ MAX_MEAN_GAP_US = 1_000_000
 class Feed:
     """A recording on disk, as chunks of a sensor of ``wanted_size``.
 
-    A file that states no size has ``sensor_size``, or else the wanted one. A file of another size
-    is rescaled, so the caller must refuse it first unless the user asked for that.
+    ``sensor_size``, ``time_unit`` and ``camera`` are as for ``EventFile``. A file of another size
+    is rescaled if ``resize`` is set, and refused if not.
     """
 
     def __init__(
-        self, path: Path | str, wanted_size: SensorSize, sensor_size: Sequence[int] | None = None
+        self,
+        path: Path | str,
+        wanted_size: SensorSize,
+        sensor_size: Sequence[int] | None = None,
+        *,
+        time_unit: str | None = None,
+        camera: int | None = None,
+        resize: bool = True,
     ) -> None:
-        file = EventFile(path, sensor_size or wanted_size)
+        file = EventFile(
+            path, sensor_size, time_unit=time_unit, camera=camera, expected_size=wanted_size
+        )
+        if not resize:
+            require_same_sensor(path, file.sensor_size, wanted_size)
         self.path, self.size, self.wanted_size = file.path, file.sensor_size, wanted_size
         rest = file.chunks()
         first = list(islice(rest, 1))
         self._chunks = chain(first, rest)
         first_us = int(first[0]["t"][0]) if first else 0
         self.start_us = first_us if file.stated_start_us is None else file.stated_start_us
-        self._stated_end_us = file.stated_end_us
+        self.stated_end_us = file.stated_end_us
         self.end_us = self.start_us if file.stated_end_us is None else file.stated_end_us
         """Final only when all chunks have been read, as is ``n_events``."""
         self.n_events = 0
-
-    @classmethod
-    def for_detector(
-        cls, detector: Detector, path: Path | str, sensor_size: Sequence[int] | None, resize: bool
-    ) -> "Feed":
-        feed = cls(path, detector.sensor_size, sensor_size)
-        if not resize:
-            detector.require_sensor(feed.size, str(path))
-        return feed
 
     def chunks(self) -> Iterator[np.ndarray]:
         """The events, which can be gone through once."""
@@ -66,25 +66,10 @@ class Feed:
         span_us = self.start_us, min(stop_us, self.end_us)
         return Recording(np.concatenate(parts), self.wanted_size, *span_us, name=self.path.name)
 
-    def scores(self, detector: Detector) -> Generator[Scores, None, None]:
-        """A few windows at a time, on the file's clock and in the model's pixels."""
-        with naming(self.path), detector.stream(self.start_us) as stream:
-            yield from stream.follow(self.chunks(), self._stated_end_us, live=False)
-
     def _rescaled(self, chunk: np.ndarray) -> np.ndarray:
         from oddspike.data.encoding.filters import resize
 
         return resize(chunk, self.size, self.wanted_size)
-
-
-def scored(
-    detector: Detector,
-    path: Path | str,
-    sensor_size: Sequence[int] | None = None,
-    resize: bool = False,
-) -> Iterator[Scores]:
-    """Score a file of any length, in constant memory."""
-    return Feed.for_detector(detector, path, sensor_size, resize).scores(detector)
 
 
 def require_camera_rate(name: Path | str, n_events: int, duration_us: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from oddspike.data.streaming.feed import Feed
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic, refuse_existing
+from oddspike.pipeline.detectors.assessment import score_feed
 from oddspike.pipeline.detectors.loading import engine_name, load
 from oddspike.progress import progress
 from oddspike.recording import WINDOW_US
@@ -26,6 +27,8 @@ def detect(
     *,
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
+    time_unit: str | None = None,
+    camera: int | None = None,
     force: bool = False,
     on_alarm: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
@@ -37,12 +40,14 @@ def detect(
     if scores is not None:
         _require_room(Path(scores), force)
     detector = load(model, engine)
-    feed = Feed.for_detector(detector, file, sensor_size, resize)
+    feed = Feed(
+        file, detector.sensor_size, sensor_size, time_unit=time_unit, camera=camera, resize=resize
+    )
     started_s = time.perf_counter()
     tally = _Tally(feed, on_alarm)
     with (
         _table(scores, force) as write,
-        closing(feed.scores(detector)) as parts,
+        closing(score_feed(detector, feed)) as parts,
         progress(None, "scoring", unit="window") as bar,
     ):
         for part in parts:

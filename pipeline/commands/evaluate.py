@@ -18,6 +18,8 @@ def evaluate(
     split: str = "test",
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
+    time_unit: str | None = None,
+    camera: int | None = None,
 ) -> dict[str, Any]:
     """The benchmark's metrics on a split of ``data``, and the operations counted on it.
 
@@ -26,7 +28,14 @@ def evaluate(
     """
     detector = load(model, engine)
     size = detector.sensor_size
-    folder = DatasetFolder(data, sensor_size or size, size if resize else None)
+    folder = DatasetFolder(
+        data,
+        sensor_size,
+        size if resize else None,
+        time_unit=time_unit,
+        camera=camera,
+        expected_size=size,
+    )
     recordings = folder.recordings(split)
     if not recordings:
         raise OddspikeError(

@@ -15,9 +15,15 @@ from oddspike.files import refuse_existing
 from oddspike.recording import Recording, Truth, make_events
 
 
-def info(file: Path | str, sensor_size: Sequence[int] | None = None) -> dict[str, Any]:
+def info(
+    file: Path | str,
+    sensor_size: Sequence[int] | None = None,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
+) -> dict[str, Any]:
     """Describe a recording of any length, in one pass. Times are on the file's own clock."""
-    events = EventFile(file, sensor_size)
+    events = EventFile(file, sensor_size, time_unit=time_unit, camera=camera)
     counts = events.retrying_unordered(_count)
     width, height, _ = events.sensor_size
     first_us, last_us = counts["first_t_us"], counts["last_t_us"]
@@ -28,6 +34,10 @@ def info(file: Path | str, sensor_size: Sequence[int] | None = None) -> dict[str
         "width": width,
         "height": height,
         "size_inferred": events.size_inferred,
+        "time_unit": events.time_unit,
+        "time_unit_inferred": events.time_unit_inferred,
+        "cameras": events.n_cameras,
+        "camera": events.camera,
         **counts,
         "duration_s": (end_us - start_us) / 1e6,
     }
@@ -49,12 +59,15 @@ def convert(
     out: Path | str,
     sensor_size: Sequence[int] | None = None,
     force: bool = False,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
 ) -> dict[str, Any]:
     """Rewrite a recording's events in the format that the extension of ``out`` names."""
     out = Path(out)
     writer_for(out)
     refuse_existing(out, force)
-    file = EventFile(source, sensor_size)
+    file = EventFile(source, sensor_size, time_unit=time_unit, camera=camera)
     if out.exists() and out.samefile(file.path):
         raise OddspikeError(f"{out} is the recording to convert. Choose another name.")
     size = file.sensor_size

@@ -26,6 +26,8 @@ def recalibrate(
     false_alarms_per_min: float | None = None,
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
+    time_unit: str | None = None,
+    camera: int | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Write a copy of a model with its alarm levels set on ``normal``, without training.
@@ -42,7 +44,16 @@ def recalibrate(
     out.parent.mkdir(parents=True, exist_ok=True)
     with EventCache(detector.sensor_size, out.parent) as cache:
         for path in progress(files, "reading", unit="file"):
-            cache.add(Feed.for_detector(detector, path, sensor_size, resize))
+            cache.add(
+                Feed(
+                    path,
+                    detector.sensor_size,
+                    sensor_size,
+                    time_unit=time_unit,
+                    camera=camera,
+                    resize=resize,
+                )
+            )
         pieces = cache.pieces()
         if duration_s(pieces) < MIN_NORMAL_S or not cache.count(pieces):
             raise OddspikeError(

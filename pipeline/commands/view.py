@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from oddspike.data import EventFile, intervals_of
-from oddspike.data.streaming.feed import scored
+from oddspike.data.streaming.feed import Feed
 from oddspike.errors import OddspikeError
 from oddspike.files import refuse_existing
+from oddspike.pipeline.detectors.assessment import score_feed
 from oddspike.pipeline.detectors.loading import load
 from oddspike.progress import progress
 from oddspike.recording import WINDOW_US, make_events
@@ -28,6 +29,9 @@ def view(
     sensor_size: tuple[int, int] | None = None,
     resize: bool = False,
     force: bool = False,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
 ) -> dict[str, Any]:
     """Write a GIF of a recording, with its truth, and with a model's map, score and alarms.
 
@@ -38,7 +42,10 @@ def view(
         raise OddspikeError(f"{out} must be named like a GIF, such as {out.stem or 'clip'}.gif.")
     refuse_existing(out, force)
     detector = None if model is None else load(model, engine=engine)
-    source = EventFile(file, sensor_size or (detector.sensor_size if detector else None))
+    reading: dict[str, Any] = {"time_unit": time_unit, "camera": camera}
+    source = EventFile(
+        file, sensor_size, expected_size=detector.sensor_size if detector else None, **reading
+    )
     origin_us, end_us = _extent_us(source)
     span_us = _span_us(source.path, end_us - origin_us, start_s, duration_s)
     if frame_ms is None:
@@ -47,11 +54,10 @@ def view(
         frame_us = round(frame_ms * 1e3)
     else:
         raise OddspikeError(f"--frame-ms must be from 0.001 to 60000, not {frame_ms:g}.")
-    reel = Reel(source.sensor_size, origin_us, span_us, intervals_of(file), frame_us)
+    reel = Reel(source.sensor_size, origin_us, span_us, intervals_of(file, **reading), frame_us)
     if detector is not None:
-        for scores in progress(
-            scored(detector, file, sensor_size, resize), "scoring", unit="chunk"
-        ):
+        feed = Feed(file, detector.sensor_size, sensor_size, resize=resize, **reading)
+        for scores in progress(score_feed(detector, feed), "scoring", unit="chunk"):
             reel.add_scores(scores, detector.sensor_size)
             if len(scores) and scores.t_end_us[-1] >= origin_us + span_us[1]:
                 break

@@ -1,13 +1,13 @@
 """Running a detector over recordings: how well it does, what it spends and how long it takes."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from oddspike.data.streaming.feed import naming, require_camera_rate
+from oddspike.data.streaming.feed import Feed, naming, require_camera_rate
 from oddspike.detector import Detector
 from oddspike.evaluation import Evaluation, ScoredClip
 from oddspike.ops import OpCounts
@@ -62,6 +62,12 @@ def _measure(detector: Detector, recording: Recording) -> tuple[Scores, OpCounts
         parts = stream.follow(chunks, recording.end_us, live=False)
         bare = [replace(part, maps=np.empty((len(part), 0, 0))) for part in parts]
         return Scores.join(bare), stream.ops()
+
+
+def score_feed(detector: Detector, feed: Feed) -> Generator[Scores, None, None]:
+    """Score a file a few windows at a time, on the file's clock and in the model's pixels."""
+    with naming(feed.path), detector.stream(feed.start_us) as stream:
+        yield from stream.follow(feed.chunks(), feed.stated_end_us, live=False)
 
 
 def live_latency(detector: Detector, recordings: Sequence[Recording]) -> dict[str, float | None]:

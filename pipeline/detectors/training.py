@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
+    time_unit: str | None = None,
+    camera: int | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Train on ``data/train``, set the threshold on a fifth of it, and write the model to ``out``.
@@ -49,7 +52,7 @@ def train(
     out, settings = Path(out), dict(settings or {})
     require_sensible(false_alarms_per_min, effort, seed)
     require_room_for_model(out, force)
-    folder = training_folder(data, sensor_size, resize)
+    folder = training_folder(data, sensor_size, resize, time_unit=time_unit, camera=camera)
     model_type = find_model(model)
     recipe = {"seed": seed, "effort": effort, "settings": settings}
     started_cpu_s, started_s = time.process_time(), time.perf_counter()
@@ -57,7 +60,12 @@ def train(
         training, held_out = _split(folder, cache, sensor_size, resize)
         normal = cache.recordings(training)
         checkpoints = work / key_of(
-            data=fingerprint(folder, ["train", "val"]), model=model, **recipe
+            data=fingerprint(folder, ["train", "val"]),
+            model=model,
+            sensor_size=folder.sensor_size,
+            time_unit=time_unit,
+            camera=camera,
+            **recipe,
         )
         checkpoints.mkdir(exist_ok=True)
         for checkpoint in checkpoints.glob("*.safetensors"):
@@ -123,15 +131,21 @@ def require_room_for_model(out: Path, force: bool) -> None:
 
 
 def training_folder(
-    data: Path | str, sensor_size: Sequence[int] | None, resize: bool
+    data: Path | str,
+    sensor_size: Sequence[int] | None,
+    resize: bool,
+    *,
+    time_unit: str | None = None,
+    camera: int | None = None,
 ) -> DatasetFolder:
-    folder = DatasetFolder(data, sensor_size)
+    opened = partial(DatasetFolder, data, sensor_size, time_unit=time_unit, camera=camera)
+    folder = opened()
     if not folder.files("train"):
         raise OddspikeError(
             f"{data} has nothing to train on. Put recordings of normal activity in "
             f"{folder.path / 'train'}."
         )
-    return DatasetFolder(data, sensor_size, folder.sensor_size) if resize else folder
+    return opened(folder.sensor_size) if resize else folder
 
 
 def _split(
@@ -139,7 +153,9 @@ def _split(
 ) -> tuple[list[Piece], list[Piece]]:
     """Read every training file into the cache; give the pieces to train on and to hold out."""
     for path in progress(folder.files("train"), "reading", unit="file"):
-        feed = Feed(path, folder.sensor_size, sensor_size)
+        feed = Feed(
+            path, folder.sensor_size, sensor_size, time_unit=folder.time_unit, camera=folder.camera
+        )
         if feed.size != folder.sensor_size and not resize:
             found, usual = (f"{w}×{h}" for w, h, _ in (feed.size, folder.sensor_size))
             raise OddspikeError(
