@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from oddspike.simulator import BENCHMARK, Clip, load_scenario
-from oddspike.simulator.agents.spawner import Cast
-from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.agents.spawner import Spawner
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.rendering.gl import camera_pose, gl_mesh, lit_scene, open_pyrender
 from oddspike.simulator.rendering.raster import Rasteriser
 from oddspike.simulator.rendering.renderer import Part
@@ -35,27 +35,27 @@ class Shot:
     def __init__(self, width: int, height: int, n_objects: int) -> None:
         changes = {"camera.width": width, "camera.height": height, "objects.swarm.count": n_objects}
         self.scenario = load_scenario("swarm", changes)
-        self.stage = Stage(self.scenario)
-        cast = Cast(self.scenario, Clip(), self.stage, 0.0)
-        agents = [(track.agent, track.poses[0, 0]) for track in cast.tracks(np.zeros(1))]
+        self.frustum = Frustum(self.scenario)
+        spawner = Spawner(self.scenario, Clip(), self.frustum, 0.0)
+        agents = [(track.agent, track.poses[0, 0]) for track in spawner.tracks(np.zeros(1))]
         self.parts = [agent.parts[0] for agent, _ in agents]
         self.poses = np.hstack([agent.poses(np.arange(N_FRAMES) / 1e3) for agent, _ in agents])
         self.poses[..., 3] += np.array([pose[:, 3] for _, pose in agents]) - self.poses[0, ..., 3]
         last_row = np.broadcast_to([0.0, 0, 0, 1], (N_FRAMES, n_objects, 1, 4))
         self.matrices = np.concatenate([self.poses, last_row], axis=2)
-        self.view = self.stage.views(np.zeros(1), np.zeros((3, 3)))[0]
+        self.view = self.frustum.views(np.zeros(1), np.zeros((3, 3)))[0]
 
 
 def numba_path(shot: Shot) -> Draw:
     """Gives the image, and also ids, depth, visible areas and the changed pixels."""
-    renderer, area = Rasteriser(shot.scenario, shot.stage), np.zeros(len(shot.parts), np.int32)
+    renderer, area = Rasteriser(shot.scenario, shot.frustum), np.zeros(len(shot.parts), np.int32)
     renderer.load(shot.parts, np.arange(1, len(area) + 1, dtype=np.int32))
     renderer.draw(shot.poses[0], shot.view, np.zeros_like(renderer.frame.image), area)
     return lambda i: renderer.draw(shot.poses[i], shot.view, None, area)
 
 
 def _scene(shot: Shot, pyrender: Any) -> Any:
-    scene = lit_scene(pyrender, shot.scenario, shot.stage)
+    scene = lit_scene(pyrender, shot.scenario, shot.frustum)
     scene.set_pose(scene.main_camera_node, camera_pose(shot.view))
     return scene
 
@@ -107,8 +107,8 @@ def merged_path(shot: Shot, pyrender: Any, target: Any) -> Draw:
     def draw(i: int) -> Any:
         points, shades = [], []
         for mesh, own in users.items():
-            turn, place = shot.poses[i, own, :, :3], shot.poses[i, own, None, :, 3]
-            points.append((mesh.points @ turn.transpose(0, 2, 1) + place).reshape(-1, 3))
+            turn, position = shot.poses[i, own, :, :3], shot.poses[i, own, None, :, 3]
+            points.append((mesh.points @ turn.transpose(0, 2, 1) + position).reshape(-1, 3))
             shades.append((0.5 + 0.05 * turn[:, 2] @ mesh.normals.T).ravel())
         colours = np.ones((firsts[-1], 4), np.float32)
         colours[:, :3] = np.concatenate(shades)[:, None]

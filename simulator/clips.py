@@ -11,13 +11,19 @@ from oddspike.simulator.description.settings import MAX_CLIP_S
 
 @dataclass(frozen=True)
 class Clip:
-    """With a scenario, it fixes every event. No other clip has any bearing on it."""
+    """Names one clip of a scenario. The two fix every event, independently of other clips.
+
+    Attributes:
+        kind: ``normal``, ``free``, or a kind of anomaly of the scenario.
+        index: its number within its kind and split, from 0.
+        split: ``train``, ``val`` or ``test``.
+        duration_s: by default the scenario's ``dataset.clip_s``.
+    """
 
     kind: str = NORMAL
     index: int = 0
     split: str = "test"
     duration_s: float | None = None
-    """By default the scenario's ``dataset.clip_s``."""
 
     @property
     def name(self) -> str:
@@ -32,6 +38,7 @@ class Clip:
         return [scenario.seed, *(zlib.crc32(str(word).encode()) for word in words)]
 
     def check(self, scenario: Scenario) -> None:
+        """Raise ``OddspikeError`` unless the scenario can give this clip."""
         kinds = [NORMAL, FREE, *scenario.anomalies]
         if self.kind not in kinds:
             raise unknown_choice("kind of clip", self.kind, kinds)
@@ -42,7 +49,7 @@ class Clip:
 
 
 def _n_free(scenario: Scenario) -> int:
-    """Counted behaviours with no staged anomaly would otherwise give a test with no anomaly."""
+    """The number of free clips: by default some, if only they can hold an anomaly."""
     if scenario.dataset.free_clips is not None:
         return scenario.dataset.free_clips
     counts = any(group.counts_any for group in scenario.objects.values())
@@ -50,7 +57,7 @@ def _n_free(scenario: Scenario) -> int:
 
 
 def plan(scenario: Scenario, val: bool = False) -> list[Clip]:
-    """Every clip of the scenario's dataset."""
+    """Every clip of the scenario's dataset: ``train``, ``val`` if asked for, then ``test``."""
     dataset = scenario.dataset
     train_us = round(1e6 * dataset.train_s)
     each_us = round(1e6 * (dataset.train_clip_s or dataset.clip_s))

@@ -18,7 +18,14 @@ def shape_clips(
     overrides: Overrides | None = None,
     scenario: Scenario | Path | str = "shapes",
 ) -> Sequence[tuple[Recording, int]]:
-    """Clips with their class ids, made when asked for. The classes take turns."""
+    """Pairs of a clip and its class id, simulated on access. The classes alternate.
+
+    Args:
+        per_class: the number of clips of each shape.
+        split: ``train``, ``val`` or ``test``; each has clips of its own.
+        overrides: changes to the scenario, as for ``load_scenario``.
+        scenario: one with a single group of objects, whose shapes are the classes.
+    """
     scene = load_scenario(scenario, overrides)
     if len(scene.groups) != 1 or not scene.objects:
         raise OddspikeError(f"{scene.name}: clips of one shape need a single group of objects.")

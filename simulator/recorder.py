@@ -1,4 +1,4 @@
-"""Recording a clip: cast, render, sense and label, a short stretch at a time."""
+"""Recording a clip: spawn, render, sense and label, a short chunk at a time."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -8,12 +8,12 @@ import numpy as np
 
 from oddspike.errors import OddspikeError
 from oddspike.recording import Interval, Recording, Truth, make_events
-from oddspike.simulator.agents.spawner import Cast, Track
+from oddspike.simulator.agents.spawner import Spawner, Track
 from oddspike.simulator.clips import Clip
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.geometry.stage import Stage
-from oddspike.simulator.labels.extras import ExtraKeeper
-from oddspike.simulator.rendering.backdrop import Wall
+from oddspike.simulator.geometry.frustum import Frustum
+from oddspike.simulator.labels.extras import ExtrasCollector
+from oddspike.simulator.rendering.backdrop import BackdropPainter
 from oddspike.simulator.rendering.renderer import renderer_type
 from oddspike.simulator.sensor import SENSORS
 
@@ -27,7 +27,8 @@ def stream(
 ) -> Iterator[Recording]:
     """A clip as consecutive short recordings, in constant memory.
 
-    All are on the clip's clock. An interval comes whole, in the chunk that shows it to be over.
+    Times are µs from the clip's start. A labelled interval comes whole, with the first chunk in
+    which it is known to have ended. The arguments are those of ``record``.
     """
     clip = clip or Clip()
     clip.check(scenario)
@@ -42,7 +43,14 @@ def stream(
 def record(
     scenario: Scenario, clip: Clip | None = None, renderer: str = "numba", right_eye: bool = False
 ) -> Recording:
-    """A whole clip, with its truth. By default it is the first normal test clip."""
+    """Simulate a whole clip, with its ground truth.
+
+    Args:
+        scenario: the scene, camera and sensor.
+        clip: which clip; by default the first normal test clip.
+        renderer: ``numba`` or ``pyrender``.
+        right_eye: record the second camera of a stereo pair.
+    """
     return joined(stream(scenario, clip, renderer, right_eye))
 
 
@@ -72,7 +80,7 @@ def _merged(intervals: Iterable[Interval]) -> tuple[Interval, ...]:
 
 
 def _chunk_us(scenario: Scenario) -> int:
-    """As many frames as are sure to fit in a little memory. It has no bearing on the events."""
+    """As many frames as are sure to fit in a little memory. It does not change the events."""
     camera = scenario.camera
     parts = sum(group.count[1] for group in scenario.objects.values())
     parts += 12 * sum(g.count[1] for g in (scenario.figures | scenario.vehicles).values())
@@ -83,8 +91,8 @@ def _chunk_us(scenario: Scenario) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class _Shot:
-    """The cast over some frames, as a renderer takes it."""
+class _FrameBatch:
+    """The agents over some frames, in the form that a renderer takes."""
 
     tracks: list[Track]
     owners: np.ndarray
@@ -99,34 +107,34 @@ class _Recorder:
 
     def __init__(self, scenario: Scenario, clip: Clip, renderer: str, right_eye: bool) -> None:
         self._scenario, self._clip, self._right_eye = scenario, clip, right_eye
-        self._stage = stage = Stage(scenario)
+        self._frustum = frustum = Frustum(scenario)
         start_us = -_WARM_UP_FRAMES * scenario.camera.frame_us
-        self._cast = Cast(scenario, clip, stage, scenario.speed * start_us / 1e6)
+        self._spawner = Spawner(scenario, clip, frustum, scenario.speed * start_us / 1e6)
         self._phases = np.random.default_rng(clip.seed(scenario, "shake")).random((3, 3))
-        wall_rng = np.random.default_rng(clip.seed(scenario, "backdrop", right_eye))
-        self._wall = Wall(scenario, stage, wall_rng)
-        self._extras = ExtraKeeper(scenario, stage)
+        backdrop_rng = np.random.default_rng(clip.seed(scenario, "backdrop", right_eye))
+        self._backdrop = BackdropPainter(scenario, frustum, backdrop_rng)
+        self._extras = ExtrasCollector(scenario, frustum)
         self._open: list[Interval] = []
-        self._renderer = renderer_type(renderer)(scenario, stage)
-        first = self._shot(np.array([start_us]))
-        backdrop = self._wall.image(first.views[0])
+        self._renderer = renderer_type(renderer)(scenario, frustum)
+        first = self._batch(np.array([start_us]))
+        backdrop = self._backdrop.image(first.views[0])
         self._renderer.draw(first.poses[0], first.views[0], backdrop, first.areas[0])
         seed, sensor = clip.seed(scenario, "sensor", right_eye), SENSORS[scenario.sensor.model]
         self._sensor = sensor(scenario, self._renderer.frame, seed, int(right_eye))
         step_us = _chunk_us(scenario)
         for t_us in range(start_us, 0, step_us):
-            self._film(self._edges_us(t_us, min(t_us + step_us, 0)))
+            self._render(self._edges_us(t_us, min(t_us + step_us, 0)))
 
     def chunk(self, start_us: int, end_us: int) -> Recording:
         camera, edges_us = self._scenario.camera, self._edges_us(start_us, end_us)
-        shot, frames = self._film(edges_us)
+        batch, frames = self._render(edges_us)
         rows = np.concatenate([*frames, self._sensor.noise(start_us, end_us)])
         t_us, pixel, polarity, ids = rows[np.argsort(rows[:, 0], kind="stable")].T
         anomalous, intervals = np.zeros(len(rows), bool), []
-        for track in (track for track in shot.tracks if track.odd.any()):
+        for track in (track for track in batch.tracks if track.anomalous.any()):
             own = np.flatnonzero(ids == track.id)
-            anomalous[own] = track.odd[(t_us[own] - start_us) // camera.frame_us]
-            intervals += self._intervals(track, shot, edges_us)
+            anomalous[own] = track.anomalous[(t_us[own] - start_us) // camera.frame_us]
+            intervals += self._intervals(track, batch, edges_us)
         y, x = np.divmod(pixel, camera.width)
         truth = Truth(
             self._ended(intervals, end_us), ids.astype(np.int32), anomalous, self._extras.take()
@@ -140,25 +148,25 @@ class _Recorder:
     def _edges_us(self, start_us: int, end_us: int) -> list[int]:
         return [*range(start_us, end_us, self._scenario.camera.frame_us), end_us]
 
-    def _shot(self, t_us: np.ndarray) -> _Shot:
+    def _batch(self, t_us: np.ndarray) -> _FrameBatch:
         t_s = self._scenario.speed * t_us / 1e6
-        tracks = self._cast.tracks(t_s)
+        tracks = self._spawner.tracks(t_s)
         owners = np.array([track.id for track in tracks for _ in track.agent.parts], np.int32)
         self._renderer.load([part for track in tracks for part in track.agent.parts], owners)
         poses = np.hstack([np.empty((len(t_s), 0, 3, 4)), *(track.poses for track in tracks)])
-        views = self._stage.views(t_s, self._phases, self._right_eye)
-        return _Shot(tracks, owners, poses, views, np.zeros(poses.shape[:2], np.int32))
+        views = self._frustum.views(t_s, self._phases, self._right_eye)
+        return _FrameBatch(tracks, owners, poses, views, np.zeros(poses.shape[:2], np.int32))
 
-    def _film(self, edges_us: list[int]) -> tuple[_Shot, list[np.ndarray]]:
-        shot, rows = self._shot(np.array(edges_us[1:])), []
-        wall, renderer, extras = self._wall, self._renderer, self._extras
-        for i, view in enumerate(shot.views):
-            backdrop = wall.image(view) if wall.changes else None
-            renderer.draw(shot.poses[i], view, backdrop, shot.areas[i])
+    def _render(self, edges_us: list[int]) -> tuple[_FrameBatch, list[np.ndarray]]:
+        batch, rows = self._batch(np.array(edges_us[1:])), []
+        painter, renderer, extras = self._backdrop, self._renderer, self._extras
+        for i, view in enumerate(batch.views):
+            backdrop = painter.image(view) if painter.changes else None
+            renderer.draw(batch.poses[i], view, backdrop, batch.areas[i])
             rows.append(self._sensor.sense(renderer.frame, edges_us[i], edges_us[i + 1]))
             if edges_us[i + 1] >= extras.due_us:
-                extras.keep(edges_us[i + 1], renderer.frame, view, shot.tracks, i)
-        return shot, rows
+                extras.keep(edges_us[i + 1], renderer.frame, view, batch.tracks, i)
+        return batch, rows
 
     def _ended(self, intervals: list[Interval], now_us: int) -> tuple[Interval, ...]:
         """Hold back the intervals that may go on in the next chunk."""
@@ -166,9 +174,9 @@ class _Recorder:
         self._open = [interval for interval in so_far if interval.end_us == now_us < last_us]
         return tuple(interval for interval in so_far if interval not in self._open)
 
-    def _intervals(self, track: Track, shot: _Shot, edges_us: list[int]) -> list[Interval]:
+    def _intervals(self, track: Track, batch: _FrameBatch, edges_us: list[int]) -> list[Interval]:
         """When an agent is both behaving anomalously and in view."""
-        visible_px = shot.areas[:, shot.owners == track.id].sum(axis=1)
-        shown = track.odd & (visible_px >= self._scenario.labels.min_visible_px)
+        visible_px = batch.areas[:, batch.owners == track.id].sum(axis=1)
+        shown = track.anomalous & (visible_px >= self._scenario.labels.min_visible_px)
         runs = np.flatnonzero(np.diff(shown, prepend=False, append=False)).reshape(-1, 2)
         return [Interval(edges_us[a], edges_us[b], track.agent.kind or "") for a, b in runs]

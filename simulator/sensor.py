@@ -1,4 +1,4 @@
-"""From frames to events. Both sensors look only at the pixels that have something to do."""
+"""From frames to events. Both sensors process only the pixels that are changing."""
 
 import math
 from typing import Protocol
@@ -20,7 +20,7 @@ _PIXEL = np.dtype(
     [
         ("ready_us", np.float64),
         *((name, np.float32) for name in ("target", "level", "before", "memory", "on", "off")),
-        ("nearness", np.float32),
+        ("inverse_depth", np.float32),
         ("seen", np.int32),
         ("cause", np.int32),
         ("active", np.int32),
@@ -38,17 +38,17 @@ class EventSensor(Protocol):
         """The events between the frame before and this one, which shows the scene at the end."""
 
     def noise(self, start_us: int, end_us: int) -> np.ndarray:
-        """The events that the sensor makes by itself, however the time is cut up."""
+        """The noise events from ``start_us`` to ``end_us``. Chunking does not change them."""
 
 
 @kernel
 def _attribute(pixels: np.ndarray, changed: np.ndarray, ids: np.ndarray, near: np.ndarray) -> None:
-    """A change is the work of the nearer of what a pixel saw and what it sees."""
+    """Attribute each change to the nearer of the pixel's previous and present agents."""
     ids, near = ids.ravel(), near.ravel()
     for i in changed:
         pixel = pixels[i]
-        pixel["cause"] = ids[i] if near[i] >= pixel["nearness"] else pixel["seen"]
-        pixel["seen"], pixel["nearness"] = ids[i], near[i]
+        pixel["cause"] = ids[i] if near[i] >= pixel["inverse_depth"] else pixel["seen"]
+        pixel["seen"], pixel["inverse_depth"] = ids[i], near[i]
 
 
 @kernel
@@ -112,7 +112,7 @@ def _fire(
 
 def _pixels(first: Frame) -> np.ndarray:
     pixels = np.zeros(first.image.size, _PIXEL)
-    pixels["seen"], pixels["nearness"] = first.ids.ravel(), first.nearness.ravel()
+    pixels["seen"], pixels["inverse_depth"] = first.ids.ravel(), first.inverse_depth.ravel()
     return pixels
 
 
@@ -139,7 +139,7 @@ class RealisticSensor:
 
     def sense(self, frame: Frame, start_us: int, end_us: int) -> np.ndarray:
         pixels, gain = self._pixels, 1 - math.exp(-self._rate * (end_us - start_us))
-        _attribute(pixels, frame.changed, frame.ids, frame.nearness)
+        _attribute(pixels, frame.changed, frame.ids, frame.inverse_depth)
         n = _expose(pixels, frame.changed, frame.image, self._active, self._n_active)
         events, self._n_active = _fire(
             pixels, self._active[:n], gain, self._refractory_us, start_us, end_us
@@ -148,11 +148,13 @@ class RealisticSensor:
 
     def noise(self, start_us: int, end_us: int) -> np.ndarray:
         blocks = range(start_us // _NOISE_BLOCK_US, (end_us - 1) // _NOISE_BLOCK_US + 1)
-        self._blocks = {b: self._blocks[b] if b in self._blocks else self._drawn(b) for b in blocks}
+        self._blocks = {
+            b: self._blocks[b] if b in self._blocks else self._draw_noise(b) for b in blocks
+        }
         events = np.concatenate(list(self._blocks.values()))
         return events[(events[:, 0] >= start_us) & (events[:, 0] < end_us)]
 
-    def _drawn(self, block: int) -> np.ndarray:
+    def _draw_noise(self, block: int) -> np.ndarray:
         """Three Poisson processes: leaks, which are ON, shot noise and hot pixels."""
         rng, value = np.random.default_rng([*self._seed, block + 1]), self._settings.value
         n = len(self._pixels)
@@ -177,7 +179,7 @@ class FrameDifferenceSensor:
 
     def sense(self, frame: Frame, start_us: int, end_us: int) -> np.ndarray:
         changed = frame.changed
-        _attribute(self._pixels, changed, frame.ids, frame.nearness)
+        _attribute(self._pixels, changed, frame.ids, frame.inverse_depth)
         now = frame.image.ravel()[changed]
         difference = now - self._before[changed]
         self._before[changed] = now

@@ -1,4 +1,4 @@
-"""An agent, and what makes agents."""
+"""An agent, and the interface of the factories that make agents."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,29 +17,31 @@ class Agent:
     class_name: str
     parts: tuple[Part, ...]
     path: Callable[[np.ndarray], np.ndarray]
-    """Gives its position at each time."""
+    """From times (n,) to positions (n, 3)."""
     poses: Callable[[np.ndarray], np.ndarray]
-    """Gives a 3×4 matrix, from mesh to world, for each time and part."""
+    """From times (n,) to mesh-to-world matrices (n, parts, 3, 4)."""
     life_s: tuple[float, float]
+    """Its birth and death. They are infinite if it never leaves the view."""
     episode_s: tuple[float, float] | None = None
-    """When it behaves as a staged anomaly."""
+    """The start and end of its scripted anomaly."""
     kind: str | None = None
     """The name under which it is anomalous: in its episode, or else all its life."""
     log_p: float = 0.0
+    """ln of its lowest p-value in the statistical tests."""
 
 
-class Maker(Protocol):
+class AgentFactory(Protocol):
     """Makes the agents of one group."""
 
     def normal(self, rng: np.random.Generator, free: bool) -> Agent:
         """An ordinary agent. Only a ``free`` one may happen to be a statistical anomaly."""
 
-    def odd(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
-        """The agent that acts out an anomaly, and its partner if it needs one, on one clock."""
+    def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
+        """The agent that performs an anomaly, and its partner if it needs one, on one clock."""
 
 
-def posed(linear: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    """Join 3×3 matrices and positions into poses."""
+def pose_matrices(linear: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Join linear maps (..., 3, 3) and positions (..., 3) into poses (..., 3, 4)."""
     poses = np.empty((*origin.shape, 4))
     poses[..., :3], poses[..., 3] = linear, origin
     return poses

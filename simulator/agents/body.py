@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from oddspike.simulator.agents.agent import posed
+from oddspike.simulator.agents.agent import pose_matrices
 from oddspike.simulator.geometry.mesh import Mesh, revolved, shaded
 from oddspike.simulator.geometry.rotations import about
 from oddspike.simulator.geometry.shapes import arc
@@ -29,8 +29,8 @@ def _ball() -> Mesh:
     return shaded(revolved(arc(-90, 90, 6), 8, "smooth"))
 
 
-def dressed(rng: np.random.Generator) -> tuple[Part, ...]:
-    """The parts of a figure in dark or light, plain or striped clothes, as ``Build`` poses them."""
+def body_parts(rng: np.random.Generator) -> tuple[Part, ...]:
+    """A figure's twelve parts, in the order of ``Physique.poses``, with random clothes."""
 
     def cloth() -> Part:
         brightness = rng.uniform(*_CLOTHES[rng.integers(2)])
@@ -42,7 +42,7 @@ def dressed(rng: np.random.Generator) -> tuple[Part, ...]:
 
 
 @dataclass(frozen=True)
-class Build:
+class Physique:
     """How heavy a figure is, and how it walks. Angles are in degrees."""
 
     girth: float
@@ -52,16 +52,21 @@ class Build:
     stoop: float
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "Build":
+    def draw(cls, rng: np.random.Generator) -> "Physique":
         return cls(*rng.uniform([0.85, 21, 10, 48, 0], [1.25, 27, 28, 62, 6]))
 
     @property
     def stride(self) -> float:
-        """The ground covered in two steps."""
+        """The distance covered in two steps, in body heights."""
         return 4 * LEG * float(np.sin(np.radians(self.leg_swing)))
 
     def poses(self, state: dict[str, np.ndarray], cycles: np.ndarray) -> np.ndarray:
-        """Each part at each time, with the pelvis above the origin and the body on the ground."""
+        """Poses (n, 12, 3, 4), with the pelvis above the origin and the body on the ground.
+
+        Args:
+            state: the channels at n times, from ``Script.channels``.
+            cycles: the phase of the gait, (n,), in cycles of two steps.
+        """
         phase = 2 * np.pi * (cycles[:, None] + np.array([0, 0.5]))
         swing, lifting = state["stride"] * np.sin(phase), np.maximum(np.cos(phase + 0.5), 0)
         hip = state["hips"] + self.leg_swing * swing + 6 * state["stride"] * lifting
@@ -88,7 +93,7 @@ class Build:
         lift = state["lift"] + state["bounce"] * np.sin(phase[:, :1]) ** 2
         origins[..., 1] += lift - lowest[:, None]
         turns = np.hstack([chest, head, arm, forearm, thigh, shin, foot])
-        return posed(turns * self._sizes[:, None, :], origins)
+        return pose_matrices(turns * self._sizes[:, None, :], origins)
 
     @property
     def _sizes(self) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Crowd flow: figures step aside, slow down for each other, and pass alarm on.
 
-Each place in a group keeps its planned walks, but plays them on a clock of its own, which slows
-or hurries, and at an offset in depth. A figure that is acting out an anomaly yields to no one.
+Each slot of a group keeps its planned walks, but plays them on a clock of its own, which slows
+or hurries, and at an offset in depth. A figure that is performing an anomaly yields to no one.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from oddspike.simulator.agents.lifetimes import Place
+from oddspike.simulator.agents.lifetimes import Slot
 from oddspike.simulator.description.groups import Figures
 
 SETTLE_S = 2.0
@@ -19,20 +19,31 @@ _SIDESTEP, _SLOWEST, _HURRY = 2.5, 0.2, 1.5  # as multiples of walking speed
 
 
 class Crowd:
-    """Steps on a fixed grid of times, so the result does not depend on how it is asked for."""
+    """Steers a group's figures, on a fixed time grid, so that chunking does not change it.
+
+    Args:
+        group: the figures' settings.
+        slots: the group's slots, which the crowd advances ahead of the frames.
+        start_s: the scene time at which it starts.
+        camera_velocity: (3,), in units a second.
+    """
 
     def __init__(
-        self, group: Figures, places: Sequence[Place], start_s: float, camera_velocity: np.ndarray
+        self, group: Figures, slots: Sequence[Slot], start_s: float, camera_velocity: np.ndarray
     ) -> None:
-        self._group, self._places, self._camera_velocity = group, places, camera_velocity
+        self._group, self._slots, self._camera_velocity = group, slots, camera_velocity
         self._height, self._speed = float(np.mean(group.height)), float(np.mean(group.speed))
         self._start_s, self._first_tick = start_s, 0
-        self._pace, self._alarm = np.ones(len(places)), np.zeros(len(places))
+        self._pace, self._alarm = np.ones(len(slots)), np.zeros(len(slots))
         self._states = [np.outer([start_s, 0, 0], self._pace)]
-        """For each tick, the places' clocks, offsets and sideways speeds."""
+        """For each tick, the slots' clocks, offsets and sideways speeds."""
 
     def at(self, t_s: np.ndarray) -> np.ndarray:
-        """For each place, its clock, offset and heading in degrees at these times, in order."""
+        """The steering at the scene times ``t_s``, which must ascend from call to call.
+
+        Returns:
+            (slots, 3, times): each slot's clock in s, offset in depth, and heading in degrees.
+        """
         ticks = (t_s - self._start_s) / _TICK_S
         while self._first_tick + len(self._states) - 2 < ticks[-1]:
             self._states.append(self._step(*self._states[-1]))
@@ -44,10 +55,10 @@ class Crowd:
         return result
 
     def _step(self, clock_s: np.ndarray, offset: np.ndarray, drift: np.ndarray) -> np.ndarray:
-        place, planned, scripted, acting = self._look(clock_s)
-        place[:, 1] += offset
-        apart = place[None] - place[:, None]
-        distance = np.linalg.norm(apart, axis=2) + np.diag(np.full(len(place), np.inf))
+        position, planned, scripted, acting = self._planned(clock_s)
+        position[:, 1] += offset
+        apart = position[None] - position[:, None]
+        distance = np.linalg.norm(apart, axis=2) + np.diag(np.full(len(position), np.inf))
         push, pace = self._flee(apart, distance, acting)
         if self._group.avoid:
             push += self._sidestep(apart, planned * self._pace[:, None])
@@ -59,15 +70,19 @@ class Crowd:
         offset = np.clip(offset + drift * _TICK_S, -limit, limit)
         return np.array([clock_s + self._pace * _TICK_S, offset, drift])
 
-    def _look(self, clock_s: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _planned(
+        self, clock_s: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Planned ground positions and velocities; who has an episode to come, and who is in it."""
         paths, scripted, acting = [], [], []
-        for place, now_s in zip(self._places, clock_s, strict=True):
-            role = next(place.during(now_s, now_s))
-            own_s = now_s - role.zero_s
-            path = role.agent.path(own_s + np.array([0, _TICK_S])) - self._camera_velocity * own_s
+        for slot, now_s in zip(self._slots, clock_s, strict=True):
+            current = next(slot.during(now_s, now_s))
+            own_s = now_s - current.zero_s
+            path = (
+                current.agent.path(own_s + np.array([0, _TICK_S])) - self._camera_velocity * own_s
+            )
             paths.append(path[:, ::2])
-            first_s, last_s = role.agent.episode_s or (-np.inf, -np.inf)
+            first_s, last_s = current.agent.episode_s or (-np.inf, -np.inf)
             scripted.append(own_s < last_s)
             acting.append(first_s <= own_s < last_s)
         now, soon = np.array(paths).transpose(1, 0, 2)

@@ -12,7 +12,7 @@ _MARGIN = 0.075
 
 
 @dataclass(eq=False)
-class Role:
+class ScheduledAgent:
     """An agent in a clip. Its own clock reads 0 at the scene's time ``zero_s``."""
 
     agent: Agent
@@ -28,48 +28,57 @@ class Role:
         return self.zero_s + self.agent.life_s[1]
 
 
-class Place:
-    """One agent after another."""
+class Slot:
+    """Holds one agent at a time. When it leaves, the next of the ``queue`` enters."""
 
-    def __init__(self, roles: Iterator[Role]) -> None:
-        self._roles, self.role = roles, next(roles)
+    def __init__(self, queue: Iterator[ScheduledAgent]) -> None:
+        self._queue, self.current = queue, next(queue)
 
-    def move_on(self) -> None:
-        self.role = next(self._roles)
-
-    def during(self, first_s: float, last_s: float) -> Iterator[Role]:
-        """The roles of a stretch of time. Stretches must come in order."""
-        while self.role.death_s <= first_s:
-            self.move_on()
-        yield self.role
-        while self.role.death_s <= last_s:
-            self.move_on()
-            yield self.role
+    def during(self, first_s: float, last_s: float) -> Iterator[ScheduledAgent]:
+        """The agents present between two scene times. Calls must come in time order."""
+        while self.current.death_s <= first_s:
+            self.current = next(self._queue)
+        yield self.current
+        while self.current.death_s <= last_s:
+            self.current = next(self._queue)
+            yield self.current
 
 
-def succession(draw: Callable[[], Agent], anchor: Role, start_s: float) -> Iterator[Role]:
-    """Agents end to end from ``start_s``, one of whom is ``anchor``."""
-    roles = [anchor]
-    while roles[-1].birth_s > start_s and math.isfinite((agent := draw()).life_s[1]):
-        roles.append(Role(agent, roles[-1].birth_s - agent.life_s[1]))
-    yield from reversed(roles)
-    role = anchor
+def agent_sequence(
+    draw: Callable[[], Agent], anchor: ScheduledAgent, start_s: float
+) -> Iterator[ScheduledAgent]:
+    """An endless sequence of agents, each born as the one before leaves.
+
+    Args:
+        draw: makes a normal agent.
+        anchor: the one agent whose time is fixed. The others come before and after it.
+        start_s: the scene time that the sequence must reach back to.
+    """
+    queue = [anchor]
+    while queue[-1].birth_s > start_s and math.isfinite((agent := draw()).life_s[1]):
+        queue.append(ScheduledAgent(agent, queue[-1].birth_s - agent.life_s[1]))
+    yield from reversed(queue)
+    current = anchor
     while True:
         agent = draw()
-        role = Role(agent, role.death_s - np.nan_to_num(agent.life_s[0], neginf=0))
-        yield role
+        current = ScheduledAgent(agent, current.death_s - np.nan_to_num(agent.life_s[0], neginf=0))
+        yield current
 
 
-def long_ago(agent: Agent, rng: np.random.Generator) -> Role:
-    """A first agent, born so early that the scene is in its steady state by time 0."""
+def first_agent(agent: Agent, rng: np.random.Generator) -> ScheduledAgent:
+    """Schedule an agent so early that the scene is in its steady state by time 0."""
     birth_s, death_s = agent.life_s
     if not math.isfinite(death_s - birth_s):
-        return Role(agent, 0.0)
-    return Role(agent, -birth_s - (death_s - birth_s) * rng.uniform(1, 3))
+        return ScheduledAgent(agent, 0.0)
+    return ScheduledAgent(agent, -birth_s - (death_s - birth_s) * rng.uniform(1, 3))
 
 
-def cue_s(agent: Agent, clip_s: float, rng: np.random.Generator) -> float:
-    """The zero of an odd agent's clock: its episode lies anywhere in the clip, if it fits."""
+def anomaly_zero_s(agent: Agent, clip_s: float, rng: np.random.Generator) -> float:
+    """A random scene time for the zero of an anomalous agent's clock.
+
+    Its episode lies within the ``clip_s`` seconds of the clip, or if it is too long, starts in
+    the first half.
+    """
     assert agent.episode_s is not None
     first_s, last_s = np.clip(agent.episode_s, *agent.life_s)
     if not math.isfinite(first_s):

@@ -1,16 +1,16 @@
-"""Rigid shapes that glide and tumble, with behaviours drawn as in Eq. 1 of ANTShapes."""
+"""Rigid shapes that translate and rotate, with behaviours drawn as in Eq. 1 of ANTShapes."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from oddspike.errors import OddspikeError
-from oddspike.simulator.agents.agent import Agent, posed
+from oddspike.simulator.agents.agent import Agent, pose_matrices
 from oddspike.simulator.description.groups import BEHAVIOURS, WALLS, Anomaly, ObjectClass, Objects
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.geometry.rotations import about, ease, ease_area, euler, spun
+from oddspike.simulator.geometry.frustum import Frustum
+from oddspike.simulator.geometry.rotations import about, ease, ease_area, euler, steady_rotation
 from oddspike.simulator.geometry.shapes import shape_mesh
-from oddspike.simulator.geometry.stage import Stage
 from oddspike.simulator.labels.statistics import AXES, Population
 from oddspike.simulator.rendering.renderer import Part
 
@@ -23,8 +23,8 @@ def _zero() -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Flight:
-    """A straight, steadily turning flight through ``anchor``, and what an episode adds to it."""
+class Trajectory:
+    """Constant velocity and rotation through ``anchor``, and what an episode adds to them."""
 
     anchor: np.ndarray
     velocity: np.ndarray
@@ -43,19 +43,25 @@ class Flight:
     """A change of velocity that builds up over the episode, and stays, as ``sidestep`` does."""
 
     def path(self, t_s: np.ndarray) -> np.ndarray:
-        place = self.anchor + self.velocity * t_s[:, None]
+        position = self.anchor + self.velocity * t_s[:, None]
         if self.episode_s:
             done = t_s[:, None] / self.episode_s + 0.5
-            place += self.boost * (self._spent_s(t_s)[:, None] - self.episode_s / 2)
-            place += self.sidestep * ease(done) + self.new_flow * self.episode_s * ease_area(done)
-        return place if self.walls is None else _bounced(place, self.walls)
+            position += self.boost * (self._spent_s(t_s)[:, None] - self.episode_s / 2)
+            position += self.sidestep * ease(done) + self.new_flow * self.episode_s * ease_area(
+                done
+            )
+        return position if self.walls is None else _bounced(position, self.walls)
 
     def poses(self, t_s: np.ndarray) -> np.ndarray:
-        linear = spun(self.rotation, t_s) @ (self.attitude * self.size)
+        linear = steady_rotation(self.rotation, t_s) @ (self.attitude * self.size)
         if self.episode_s:
             level = np.subtract(*ease(self._ramps(t_s)))[:, None, None]
-            linear = spun(self.spin, self._spent_s(t_s)) @ linear * (1 + (self.growth - 1) * level)
-        return posed(linear, self.path(t_s))[:, None]
+            linear = (
+                steady_rotation(self.spin, self._spent_s(t_s))
+                @ linear
+                * (1 + (self.growth - 1) * level)
+            )
+        return pose_matrices(linear, self.path(t_s))[:, None]
 
     def _ramps(self, t_s: np.ndarray) -> np.ndarray:
         """Progress through the short changes at the episode's start and end."""
@@ -65,13 +71,13 @@ class Flight:
         return np.subtract(*ease_area(self._ramps(t_s))) * _RAMP_S
 
 
-def _bounced(place: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    for x, (low, high) in zip(place.T, walls, strict=True):
+def _bounced(position: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    for x, (low, high) in zip(position.T, walls, strict=True):
         if np.isfinite(high - low):
             x[:] = high - np.abs((x - low) % (2 * (high - low)) - (high - low))
         else:
             x[:] = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
-    return place
+    return position
 
 
 def _columns(table: Objects | ObjectClass, key: str) -> np.ndarray:
@@ -79,11 +85,11 @@ def _columns(table: Objects | ObjectClass, key: str) -> np.ndarray:
     return np.hstack([getattr(getattr(table, name), key) for name in BEHAVIOURS])
 
 
-class ObjectMaker:
-    """Implements ``Maker`` for a group of shapes."""
+class ObjectFactory:
+    """Implements ``AgentFactory`` for a group of shapes."""
 
-    def __init__(self, group: Objects, scenario: Scenario, stage: Stage) -> None:
-        self._group, self._scenario, self._stage = group, scenario, stage
+    def __init__(self, group: Objects, scenario: Scenario, frustum: Frustum) -> None:
+        self._group, self._scenario, self._frustum = group, scenario, frustum
         classes = {name: group.classes.get(name, ObjectClass()) for name in group.shapes}
         own = {name: table for name, table in classes.items() if table.weight > 0}
         self._names = list(own)
@@ -97,12 +103,12 @@ class ObjectMaker:
         g, z = self.population.draw_free(rng) if free else self.population.draw_normal(rng)
         return self._agent(g, z, Anomaly(), rng)
 
-    def odd(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
+    def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
         g, z = self._draw_like(anomaly, kind, rng)
         agent = self._agent(g, z, anomaly, rng)
-        is_odd = agent.kind is not None or anomaly.outlier is None
+        is_anomalous = agent.kind is not None or anomaly.outlier is None
         episode_s = agent.episode_s or agent.life_s
-        return [replace(agent, episode_s=episode_s, kind=kind if is_odd else None)]
+        return [replace(agent, episode_s=episode_s, kind=kind if is_anomalous else None)]
 
     def _draw_like(
         self, anomaly: Anomaly, kind: str, rng: np.random.Generator
@@ -118,7 +124,7 @@ class ObjectMaker:
                 return g, z
             tests = [name for name, axes in population.tests.items() if axes[g].any()]
             if tests := [name for name in tests if anomaly.outlier in (name, "any")]:
-                return g, population.pushed_out(g, z, tests[rng.integers(len(tests))], rng)
+                return g, population.draw_outlier(g, z, tests[rng.integers(len(tests))], rng)
         raise OddspikeError(
             f"anomalies.{kind}: none of the group's shapes can show it. An outlier needs a "
             "behaviour with counted = true and an sd above 0, and shapes that are not too rare."
@@ -128,30 +134,32 @@ class ObjectMaker:
         group, name = self._group, self._names[g]
         if anomaly.shapes and (name not in anomaly.shapes or set(anomaly.shapes) - {*self._names}):
             name = anomaly.shapes[rng.integers(len(anomaly.shapes))]
-        values = self._means[g] + self._sds[g] * self.population.shown(g, z)
+        values = self._means[g] + self._sds[g] * self.population.crowd_shaped(g, z)
         drawn = {behaviour: values[axes] for behaviour, axes in AXES.items()}
         noise = abs(float(drawn["surface_noise"][0]))
         source = self._scenario.meshes.get(name, name)
         mesh = shape_mesh(source, group.shading, group.size_by, noise > 0)
-        flight = Flight(
+        trajectory = Trajectory(
             drawn["initial_position"] + rng.uniform(-1, 1, 3) * group.spread,
             drawn["translation"],
             drawn["rotation"],
             euler(drawn["initial_rotation"]),
             rng.uniform(*group.size) * np.maximum(drawn["scale"], _MIN_SCALE),
         )
-        flight = self._changed(flight, anomaly, rng)
-        radius = mesh.radius * flight.size.max() * max(flight.growth, 1)
-        flight = replace(flight, walls=self._walls(flight.anchor, radius))
-        speed = float(np.linalg.norm([flight.velocity, flight.boost, flight.new_flow]))
-        life_s = self._stage.lifetime(flight.path, radius, speed)
-        episode_s = (-flight.episode_s / 2, flight.episode_s / 2) if flight.episode_s else None
+        trajectory = self._changed(trajectory, anomaly, rng)
+        radius = mesh.radius * trajectory.size.max() * max(trajectory.growth, 1)
+        trajectory = replace(trajectory, walls=self._walls(trajectory.anchor, radius))
+        speed = float(np.linalg.norm([trajectory.velocity, trajectory.boost, trajectory.new_flow]))
+        life_s = self._frustum.lifetime(trajectory.path, radius, speed)
+        episode_s = (
+            (-trajectory.episode_s / 2, trajectory.episode_s / 2) if trajectory.episode_s else None
+        )
         part = Part(mesh, rng.uniform(*group.brightness), noise)
         return Agent(
-            name, (part,), flight.path, flight.poses, life_s, episode_s, *self._verdict(g, z)
+            name, (part,), trajectory.path, trajectory.poses, life_s, episode_s, *self._label(g, z)
         )
 
-    def _verdict(self, g: int, z: np.ndarray) -> tuple[str | None, float]:
+    def _label(self, g: int, z: np.ndarray) -> tuple[str | None, float]:
         """The test that an agent fails worst, if it fails any, and its lowest ln p."""
         log_p = {name: float(value) for name, value in self.population.log_p(g, z).items()}
         if not log_p:
@@ -160,23 +168,25 @@ class ObjectMaker:
         fails = log_p[worst] <= np.log(self._scenario.labels.threshold)
         return worst if fails else None, log_p[worst]
 
-    def _changed(self, flight: Flight, anomaly: Anomaly, rng: np.random.Generator) -> Flight:
-        velocity = about(2, anomaly.turn_deg) @ flight.velocity * anomaly.speed
+    def _changed(
+        self, trajectory: Trajectory, anomaly: Anomaly, rng: np.random.Generator
+    ) -> Trajectory:
+        velocity = about(2, anomaly.turn_deg) @ trajectory.velocity * anomaly.speed
         spin, offset = np.array(anomaly.spin), np.array(anomaly.offset)
         if anomaly.during_s is None:
             return replace(
-                flight,
-                anchor=flight.anchor + offset,
+                trajectory,
+                anchor=trajectory.anchor + offset,
                 velocity=velocity,
-                rotation=flight.rotation + spin,
-                size=flight.size * anomaly.scale,
+                rotation=trajectory.rotation + spin,
+                size=trajectory.size * anomaly.scale,
             )
         other = self._scenario.objects[anomaly.joins] if anomaly.joins else self._group
         difference = _columns(other, "mean") - _columns(self._group, "mean")
         return replace(
-            flight,
+            trajectory,
             episode_s=rng.uniform(*anomaly.during_s),
-            boost=velocity - flight.velocity,
+            boost=velocity - trajectory.velocity,
             spin=spin,
             growth=anomaly.scale,
             sidestep=offset + difference[AXES["initial_position"]],
@@ -187,8 +197,8 @@ class ObjectMaker:
         """The edges of the view at the agent's depth, and a near and a far wall."""
         if not self._group.bounce:
             return None
-        stage = self._stage
-        half = np.append(stage.half_size(anchor) - radius, stage.distance / 4)
+        frustum = self._frustum
+        half = np.append(frustum.half_size(anchor) - radius, frustum.distance / 4)
         half = np.maximum(half, 1.0)[:, None] * [-1, 1]
         solid = np.isin(WALLS, self._group.bounce).reshape(3, 2)
-        return np.where(solid, np.array(stage.camera.look_at)[:, None] + half, half * np.inf)
+        return np.where(solid, np.array(frustum.camera.look_at)[:, None] + half, half * np.inf)

@@ -39,17 +39,20 @@ class Script:
         self._totals = np.vstack([np.zeros(3), np.cumsum(steps, axis=0)])
 
     def channels(self, t_s: np.ndarray) -> dict[str, np.ndarray]:
-        """Each channel at each time: one column, or two for left and right."""
-        place = np.interp(t_s, self._times, np.arange(len(self._times)))
-        before = np.minimum(place.astype(int), len(self._times) - 2)
-        share = ease(place - before)[:, None]
+        """Each channel at the times ``t_s`` (n,) after the start: (n, 1), or (n, 2) for limbs."""
+        position = np.interp(t_s, self._times, np.arange(len(self._times)))
+        before = np.minimum(position.astype(int), len(self._times) - 2)
+        share = ease(position - before)[:, None]
         return {
             name: keys[before] * (1 - share) + keys[before + 1] * share
             for name, keys in self._keys.items()
         }
 
     def progress(self, t_s: np.ndarray) -> np.ndarray:
-        """Ground covered forwards and sideways, and steps taken, in seconds of plain walking."""
+        """The forward distance, sideways distance and gait phase at the times ``t_s`` (n,).
+
+        The result is (n, 3), each column in the seconds that plain walking would need for it.
+        """
         within = np.column_stack([np.interp(t_s, self._grid, total) for total in self._totals.T])
         before, after = np.minimum(t_s, 0), np.maximum(t_s - self.duration_s, 0)
         return within + np.outer(before, self._rates[0]) + np.outer(after, self._rates[-1])

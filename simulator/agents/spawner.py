@@ -1,7 +1,7 @@
-"""Who is in a clip, and when.
+"""Spawning the agents of a clip.
 
-A group has a number of places, drawn for each clip. When an agent leaves, the next takes its
-place. An anomalous agent takes a place like any other, so that the count gives nothing away.
+A group has a number of slots, drawn for each clip. When an agent leaves, the next takes its
+slot. An anomalous agent takes a slot like any other, so the count does not reveal the label.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,21 +11,27 @@ from itertools import count, tee
 
 import numpy as np
 
-from oddspike.simulator.agents.agent import Agent, Maker
+from oddspike.simulator.agents.agent import Agent, AgentFactory
 from oddspike.simulator.agents.crowd import SETTLE_S, Crowd
-from oddspike.simulator.agents.lifetimes import Place, Role, cue_s, long_ago, succession
-from oddspike.simulator.agents.objects import ObjectMaker
-from oddspike.simulator.agents.traffic import FigureMaker, VehicleMaker
+from oddspike.simulator.agents.lifetimes import (
+    ScheduledAgent,
+    Slot,
+    agent_sequence,
+    anomaly_zero_s,
+    first_agent,
+)
+from oddspike.simulator.agents.objects import ObjectFactory
+from oddspike.simulator.agents.traffic import FigureFactory, VehicleFactory
 from oddspike.simulator.clips import Clip
 from oddspike.simulator.description.groups import Figures, Objects, Vehicles
 from oddspike.simulator.description.scenario import FREE, Scenario
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.rotations import about
-from oddspike.simulator.geometry.stage import Stage
 
-MAKERS: dict[type, Callable[..., Maker]] = {
-    Objects: ObjectMaker,
-    Figures: FigureMaker,
-    Vehicles: VehicleMaker,
+FACTORIES: dict[type, Callable[..., AgentFactory]] = {
+    Objects: ObjectFactory,
+    Figures: FigureFactory,
+    Vehicles: VehicleFactory,
 }
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -37,61 +43,66 @@ class Track:
     id: int
     agent: Agent
     poses: np.ndarray
-    """For each frame and part; NaN while the agent is not in the scene."""
-    odd: np.ndarray
-    """For each frame, whether it is behaving anomalously."""
+    """(frames, parts, 3, 4), from mesh to world; NaN while the agent is not in the scene."""
+    anomalous: np.ndarray
+    """(frames,): whether it is labelled anomalous."""
 
 
-class Cast:
-    """Gives the tracks of a clip's agents, a stretch of the scene's time after another."""
+class Spawner:
+    """Creates a clip's agents from the scene time ``start_s`` on, and gives their tracks."""
 
-    def __init__(self, scenario: Scenario, clip: Clip, stage: Stage, start_s: float) -> None:
-        self._scenario, self._clip, self._stage, self._ids = scenario, clip, stage, count(1)
+    def __init__(self, scenario: Scenario, clip: Clip, frustum: Frustum, start_s: float) -> None:
+        self._scenario, self._clip, self._frustum, self._ids = scenario, clip, frustum, count(1)
         groups = scenario.groups
-        self._makers = {k: MAKERS[type(g)](g, scenario, stage) for k, g in groups.items()}
-        self._places: dict[str, list[Place]] = {}
+        self._factories = {k: FACTORIES[type(g)](g, scenario, frustum) for k, g in groups.items()}
+        self._slots: dict[str, list[Slot]] = {}
         self._crowds: dict[str, Crowd] = {}
         for name, group in groups.items():
             reacts = isinstance(group, Figures) and group.reacts
-            lines = self._lines(name, start_s - SETTLE_S * reacts)
-            if isinstance(group, Figures) and reacts and lines:
-                pairs = [tee(line) for line in lines]  # the crowd steps ahead of the frames
-                lines, ahead = [pair[0] for pair in pairs], [Place(pair[1]) for pair in pairs]
-                self._crowds[name] = Crowd(group, ahead, start_s - SETTLE_S, stage.velocity)
-            self._places[name] = [Place(line) for line in lines]
+            queues = self._queues(name, start_s - SETTLE_S * reacts)
+            if isinstance(group, Figures) and reacts and queues:
+                pairs = [tee(queue) for queue in queues]  # the crowd steps ahead of the frames
+                queues, ahead = [pair[0] for pair in pairs], [Slot(pair[1]) for pair in pairs]
+                self._crowds[name] = Crowd(group, ahead, start_s - SETTLE_S, frustum.velocity)
+            self._slots[name] = [Slot(queue) for queue in queues]
 
     def tracks(self, t_s: np.ndarray) -> list[Track]:
+        """The agents present at the scene times ``t_s``, which must ascend from call to call."""
         tracks = []
-        for name, places in self._places.items():
-            steering = self._crowds[name].at(t_s) if name in self._crowds else [[t_s]] * len(places)
-            for place, (clock_s, *swerve) in zip(places, steering, strict=True):
-                roles = place.during(clock_s[0], clock_s[-1])
-                tracks += [self._track(role, t_s, clock_s, swerve) for role in roles]
+        for name, slots in self._slots.items():
+            steering = self._crowds[name].at(t_s) if name in self._crowds else [[t_s]] * len(slots)
+            for slot, (clock_s, *swerve) in zip(slots, steering, strict=True):
+                agents = slot.during(clock_s[0], clock_s[-1])
+                tracks += [self._track(scheduled, t_s, clock_s, swerve) for scheduled in agents]
         return tracks
 
     def _track(
-        self, role: Role, t_s: np.ndarray, clock_s: np.ndarray, swerve: list[np.ndarray]
+        self,
+        scheduled: ScheduledAgent,
+        t_s: np.ndarray,
+        clock_s: np.ndarray,
+        swerve: list[np.ndarray],
     ) -> Track:
-        agent, role.id = role.agent, role.id or next(self._ids)
-        own_s = clock_s - role.zero_s
+        agent, scheduled.id = scheduled.agent, scheduled.id or next(self._ids)
+        own_s = clock_s - scheduled.zero_s
         poses = _swerved(agent, own_s, *swerve) if swerve else agent.poses(own_s)
-        poses[..., 3] += self._stage.velocity * (t_s - own_s)[:, None, None]
+        poses[..., 3] += self._frustum.velocity * (t_s - own_s)[:, None, None]
         present = (own_s >= agent.life_s[0]) & (own_s < agent.life_s[1])
         poses[~present] = np.nan
         first_s, last_s = agent.episode_s or agent.life_s
-        odd = present & (own_s >= first_s) & (own_s < last_s) & (agent.kind is not None)
-        return Track(role.id, agent, poses, odd)
+        anomalous = present & (own_s >= first_s) & (own_s < last_s) & (agent.kind is not None)
+        return Track(scheduled.id, agent, poses, anomalous)
 
-    def _lines(self, name: str, start_s: float) -> list[Iterator[Role]]:
-        """The roles of each of a group's places."""
-        scenario, clip, lines = self._scenario, self._clip, []
-        odd = self._odd_roles(name)
-        for index in range(max(self._count(name), len(odd))):
+    def _queues(self, name: str, start_s: float) -> list[Iterator[ScheduledAgent]]:
+        """The sequence of agents in each of a group's slots."""
+        scenario, clip, queues = self._scenario, self._clip, []
+        anomalous = self._anomalous_agents(name)
+        for index in range(max(self._count(name), len(anomalous))):
             rng = np.random.default_rng(clip.seed(scenario, "place", name, index))
-            draw = partial(self._makers[name].normal, rng, clip.kind == FREE)
-            anchor = odd[index] if index < len(odd) else long_ago(draw(), rng)
-            lines.append(succession(draw, anchor, start_s))
-        return lines
+            draw = partial(self._factories[name].normal, rng, clip.kind == FREE)
+            anchor = anomalous[index] if index < len(anomalous) else first_agent(draw(), rng)
+            queues.append(agent_sequence(draw, anchor, start_s))
+        return queues
 
     def _count(self, name: str) -> int:
         """Golden-ratio steps spread the counts evenly over the clips of every kind."""
@@ -99,15 +110,16 @@ class Cast:
         rng = np.random.default_rng(self._clip.seed(self._scenario, "count", name, shared=True))
         return low + int((rng.random() + self._clip.index * _GOLDEN) % 1 * (high - low + 1))
 
-    def _odd_roles(self, name: str) -> list[Role]:
+    def _anomalous_agents(self, name: str) -> list[ScheduledAgent]:
         scenario, clip = self._scenario, self._clip
         variants = scenario.anomalies.get(clip.kind)
-        if not variants or scenario.host(anomaly := variants[clip.index % len(variants)]) != name:
+        anomaly = variants[clip.index % len(variants)] if variants else None
+        if anomaly is None or scenario.host_group(anomaly) != name:
             return []
         rng = np.random.default_rng(clip.seed(scenario, "anomaly"))
-        agents = self._makers[anomaly.replaced_by or name].odd(clip.kind, anomaly, rng)
-        zero_s = cue_s(agents[0], scenario.speed * clip.duration_us(scenario) / 1e6, rng)
-        return [Role(agent, zero_s) for agent in agents]
+        agents = self._factories[anomaly.replaced_by or name].anomalous(clip.kind, anomaly, rng)
+        zero_s = anomaly_zero_s(agents[0], scenario.speed * clip.duration_us(scenario) / 1e6, rng)
+        return [ScheduledAgent(agent, zero_s) for agent in agents]
 
 
 def _swerved(

@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 
-from oddspike.simulator.agents.agent import Agent, posed
-from oddspike.simulator.agents.body import Build, dressed
+from oddspike.simulator.agents.agent import Agent, pose_matrices
+from oddspike.simulator.agents.body import Physique, body_parts
 from oddspike.simulator.agents.scripts import Script
 from oddspike.simulator.description.groups import Anomaly, Figures, Traffic, Vehicles
 from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.mesh import Mesh, extruded, shaded
 from oddspike.simulator.geometry.rotations import about
 from oddspike.simulator.geometry.shapes import arc, shape_mesh
-from oddspike.simulator.geometry.stage import Stage
 from oddspike.simulator.rendering.renderer import Part
 
 _CENTRAL_SHARE = 0.5
@@ -30,14 +30,17 @@ class Route:
     height: float
 
     @classmethod
-    def draw(cls, group: Traffic, stage: Stage, rng: np.random.Generator) -> "Route":
-        anchor = np.array([stage.camera.look_at[0], group.ground_y, rng.uniform(*group.depth)])
-        anchor[0] += rng.uniform(-1, 1) * _CENTRAL_SHARE * stage.half_size(anchor)[0]
+    def draw(cls, group: Traffic, frustum: Frustum, rng: np.random.Generator) -> "Route":
+        anchor = np.array([frustum.camera.look_at[0], group.ground_y, rng.uniform(*group.depth)])
+        anchor[0] += rng.uniform(-1, 1) * _CENTRAL_SHARE * frustum.half_size(anchor)[0]
         direction = 1.0 if rng.random() < group.rightward_share else -1.0
         return cls(anchor, direction, rng.uniform(*group.speed), rng.uniform(*group.height))
 
-    def place(self, poses: np.ndarray, turn_deg: np.ndarray, ground: np.ndarray) -> np.ndarray:
-        """Put poses of height 1, facing +x, into the world."""
+    def to_world(self, poses: np.ndarray, turn_deg: np.ndarray, ground: np.ndarray) -> np.ndarray:
+        """Move poses (n, parts, 3, 4) of height 1, facing +x, into the world.
+
+        ``turn_deg`` (n, 1) is the heading on the route, and ``ground`` (n, 3) the position.
+        """
         poses = self.height * about(1, turn_deg + 90 * (1 - self.direction)) @ poses
         poses[..., 3] += ground[:, None]
         return poses
@@ -45,10 +48,10 @@ class Route:
 
 @dataclass(frozen=True, eq=False)
 class Walk:
-    """A figure on its way. The middle of its script comes ``lag_s`` after time 0."""
+    """A figure's motion along a route. The middle of its script comes ``lag_s`` after time 0."""
 
     route: Route
-    build: Build
+    physique: Physique
     script: Script
     phase: float
     lag_s: float = 0.0
@@ -60,9 +63,9 @@ class Walk:
 
     def poses(self, t_s: np.ndarray) -> np.ndarray:
         state = self.script.channels(t_s - self.episode_s[0])
-        cycles_per_s = self.route.speed / (self.build.stride * self.route.height)
-        poses = self.build.poses(state, self.phase + cycles_per_s * self._progress(t_s)[:, 2])
-        return self.route.place(poses, state["turn"], self.ground(t_s))
+        cycles_per_s = self.route.speed / (self.physique.stride * self.route.height)
+        poses = self.physique.poses(state, self.phase + cycles_per_s * self._progress(t_s)[:, 2])
+        return self.route.to_world(poses, state["turn"], self.ground(t_s))
 
     @property
     def episode_s(self) -> tuple[float, float]:
@@ -73,22 +76,22 @@ class Walk:
         return progress[:-1] - progress[-1]
 
 
-class FigureMaker:
-    """Implements ``Maker`` for a group of people."""
+class FigureFactory:
+    """Implements ``AgentFactory`` for a group of people."""
 
-    def __init__(self, group: Figures, scenario: Scenario, stage: Stage) -> None:
-        self._group, self._scenario, self._stage = group, scenario, stage
+    def __init__(self, group: Figures, scenario: Scenario, frustum: Frustum) -> None:
+        self._group, self._scenario, self._frustum = group, scenario, frustum
         self._walking = Script(None)
 
     def normal(self, rng: np.random.Generator, free: bool) -> Agent:
-        return self._agent(Route.draw(self._group, self._stage, rng), self._walking, rng)
+        return self._agent(Route.draw(self._group, self._frustum, rng), self._walking, rng)
 
-    def odd(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
+    def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
         if anomaly.action is None:
             agent = self.normal(rng, False)
             return [replace(agent, episode_s=agent.life_s, kind=kind)]
         action = self._scenario.action(anomaly.action)
-        route, script = Route.draw(self._group, self._stage, rng), Script(action)
+        route, script = Route.draw(self._group, self._frustum, rng), Script(action)
         agents = [self._agent(route, script, rng, kind)]
         if action.partner:
             gap = route.height * np.array([route.direction * _PARTNER_GAP, 0, 0.1])
@@ -104,12 +107,12 @@ class FigureMaker:
         kind: str | None = None,
         lag_s: float = 0.0,
     ) -> Agent:
-        walk = Walk(route, Build.draw(rng), script, rng.random(), lag_s)
+        walk = Walk(route, Physique.draw(rng), script, rng.random(), lag_s)
         middle = np.array([0, route.height / 2, 0])
         radius = route.height * (1.0 if self._group.reacts else 0.55)
-        life_s = self._stage.lifetime(lambda t_s: walk.ground(t_s) + middle, radius, route.speed)
+        life_s = self._frustum.lifetime(lambda t_s: walk.ground(t_s) + middle, radius, route.speed)
         episode_s = walk.episode_s if kind else None
-        return Agent("figure", dressed(rng), walk.ground, walk.poses, life_s, episode_s, kind)
+        return Agent("figure", body_parts(rng), walk.ground, walk.poses, life_s, episode_s, kind)
 
 
 _WHEEL = 0.17
@@ -130,20 +133,20 @@ def _car_poses(turned_deg: np.ndarray) -> np.ndarray:
     sizes = np.repeat([(_WHEEL, _WHEEL, 0.76), (1.5 * _WHEEL, 0.07, 0.79)], 2, axis=0)
     linear = np.hstack([still, about(2, -turned_deg)[:, None] * sizes[:, None, :]])
     origins = np.array([(0, 0, 0)] * 2 + [(-0.52, _WHEEL, 0), (0.52, _WHEEL, 0)] * 2)
-    return posed(linear, np.broadcast_to(origins, linear.shape[:-1]))
+    return pose_matrices(linear, np.broadcast_to(origins, linear.shape[:-1]))
 
 
-class VehicleMaker:
-    """Implements ``Maker`` for a group of small cars."""
+class VehicleFactory:
+    """Implements ``AgentFactory`` for a group of small cars."""
 
-    def __init__(self, group: Vehicles, scenario: Scenario, stage: Stage) -> None:
-        self._group, self._stage = group, stage
+    def __init__(self, group: Vehicles, scenario: Scenario, frustum: Frustum) -> None:
+        self._group, self._frustum = group, frustum
 
     def normal(self, rng: np.random.Generator, free: bool) -> Agent:
-        return self._agent(Route.draw(self._group, self._stage, rng), rng)
+        return self._agent(Route.draw(self._group, self._frustum, rng), rng)
 
-    def odd(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
-        route = Route.draw(self._group, self._stage, rng)
+    def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
+        route = Route.draw(self._group, self._frustum, rng)
         route = replace(
             route,
             direction=route.direction * (-1 if anomaly.speed < 0 else 1),
@@ -159,11 +162,11 @@ class VehicleMaker:
 
         def poses(t_s: np.ndarray) -> np.ndarray:
             turned_deg = np.degrees(route.speed * t_s / (_WHEEL * route.height))
-            return route.place(_car_poses(turned_deg), np.zeros(1), ground(t_s))
+            return route.to_world(_car_poses(turned_deg), np.zeros(1), ground(t_s))
 
         body, windows, wheel, spoke = _car_meshes()
         paint, wheels = rng.uniform(0.5, 0.9), [Part(wheel, 0.05)] * 2 + [Part(spoke, 0.5)] * 2
         parts = (Part(body, paint), Part(windows, 0.4 * paint), *wheels)
         middle = np.array([0, route.height / 2, 0])
-        life_s = self._stage.lifetime(lambda t_s: ground(t_s) + middle, route.height, route.speed)
+        life_s = self._frustum.lifetime(lambda t_s: ground(t_s) + middle, route.height, route.speed)
         return Agent("vehicle", parts, ground, poses, life_s)

@@ -1,4 +1,4 @@
-"""The tables of a scenario that describe who is in the scene, and what can go wrong."""
+"""The tables of a scenario that describe the groups of agents, their anomalies and actions."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -58,7 +58,7 @@ class CountedScalar(Scalar):
 
 
 class ObjectClass(TomlTable):
-    """One shape's own part: its means add to the group's, and so do its variances."""
+    """One shape's own distributions: its means add to the group's, and so do its variances."""
 
     weight: NonNegative = 1.0
     translation: Normal = Normal()

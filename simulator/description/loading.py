@@ -28,7 +28,15 @@ def template(name: str) -> str:
 
 
 def load_scenario(source: Scenario | Path | str, overrides: Overrides | None = None) -> Scenario:
-    """Load a built-in scenario or a TOML file, or change a ``Scenario``."""
+    """Load and validate a scenario.
+
+    Args:
+        source: a built-in name, the path of a TOML file, or a ``Scenario`` to change.
+        overrides: values by dotted key, or texts such as ``"camera.width=346"``.
+
+    Raises:
+        OddspikeError: names the first invalid key, and the nearest valid choice.
+    """
     if isinstance(source, Scenario):
         label, content = source.name, source.model_dump(mode="json", exclude_defaults=True)
     elif str(source).lower() in BUILT_IN and not Path(source).is_file():
@@ -86,7 +94,7 @@ def _assign(content: dict[str, Any], key: str, value: Any) -> None:
     *parents, last = key.split(".")
     if len(parents) > 1 and parents[0] in _NAMED_TABLES:
         known = content.get(parents[0])
-        if isinstance(known, dict) and parents[1] not in known:  # more likely a slip than a new one
+        if isinstance(known, dict) and parents[1] not in known:  # more likely a typo than a new one
             raise OddspikeError(
                 f"cannot set {key}: {unknown_choice('name', parents[1], known)} "
                 f"To add one, give it whole: {parents[0]}.{parents[1]}={{key=value}}."

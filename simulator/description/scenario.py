@@ -35,7 +35,7 @@ from oddspike.simulator.geometry.shapes import SHAPES
 
 MAX_NOISE_HZ = 50_000_000
 NORMAL, FREE = "normal", "free"
-"""The kinds of clip with no staged anomaly. In a free clip, chance may bring statistical ones."""
+"""The kinds of clip with no scripted anomaly. In a free clip, chance may bring statistical ones."""
 
 _ANOMALY_KEYS = {
     Objects: set(Anomaly.model_fields) - {"action"},
@@ -80,14 +80,14 @@ class Scenario(TomlTable):
 
     @property
     def class_names(self) -> list[str]:
-        """A name's place in this list is its class id."""
+        """A name's index in this list is its class id."""
         return [*SHAPES, "figure", "vehicle", *self.meshes]
 
     def action(self, name: str) -> Action:
         return self.actions.get(name) or built_in_actions()[name]
 
-    def host(self, anomaly: Anomaly) -> str:
-        """The group in which an anomaly takes one agent's place."""
+    def host_group(self, anomaly: Anomaly) -> str:
+        """The group in which an anomaly replaces one agent."""
         return anomaly.group or next(iter(self.groups))
 
     @model_validator(mode="after")
@@ -98,7 +98,7 @@ class Scenario(TomlTable):
             if self.class_names.count(name) > 1:
                 raise ValueError(f"meshes.{name}: a built-in class has this name. Choose another")
             if not path.is_file():
-                raise ValueError(f"meshes.{name}: {path} is not a file. Mend the path")
+                raise ValueError(f"meshes.{name}: {path} is not a file. Correct the path")
         for name, group in self.objects.items():
             self._check_objects(f"objects.{name}", group)
         for name, action in self.actions.items():
@@ -140,38 +140,40 @@ class Scenario(TomlTable):
         if not any(self.light.direction):
             raise ValueError("light.direction: give a direction that is not zero")
 
-    def _check_objects(self, place: str, group: Objects) -> None:
-        _require(f"{place}.shapes", "shape", group.shapes, self.shape_names)
-        _require(f"{place}.classes", "shape of this group", group.classes, group.shapes)
+    def _check_objects(self, key_path: str, group: Objects) -> None:
+        _require(f"{key_path}.shapes", "shape", group.shapes, self.shape_names)
+        _require(f"{key_path}.classes", "shape of this group", group.classes, group.shapes)
         if all(name in group.classes and not group.classes[name].weight for name in group.shapes):
-            raise ValueError(f"{place}.classes: give some shape a weight above 0")
+            raise ValueError(f"{key_path}.classes: give some shape a weight above 0")
 
-    def _check_anomaly(self, place: str, anomaly: Anomaly) -> None:
-        _require(f"{place}.group", "group", [anomaly.group], self.groups)
-        _require(f"{place}.replaced_by", "group", [anomaly.replaced_by], self.groups)
-        _require(f"{place}.joins", "group of objects", [anomaly.joins], self.objects)
-        _require(f"{place}.shapes", "shape", anomaly.shapes or (), self.shape_names)
-        _require(f"{place}.action", "action", [anomaly.action], built_in_actions() | self.actions)
-        name = anomaly.replaced_by or self.host(anomaly)
+    def _check_anomaly(self, key_path: str, anomaly: Anomaly) -> None:
+        _require(f"{key_path}.group", "group", [anomaly.group], self.groups)
+        _require(f"{key_path}.replaced_by", "group", [anomaly.replaced_by], self.groups)
+        _require(f"{key_path}.joins", "group of objects", [anomaly.joins], self.objects)
+        _require(f"{key_path}.shapes", "shape", anomaly.shapes or (), self.shape_names)
+        _require(
+            f"{key_path}.action", "action", [anomaly.action], built_in_actions() | self.actions
+        )
+        name = anomaly.replaced_by or self.host_group(anomaly)
         group, given = self.groups[name], set(anomaly.model_dump(exclude_defaults=True))
         if foreign := sorted(given - _ANOMALY_KEYS[type(group)]):
             raise ValueError(
-                f"{place}.{foreign[0]}: this does not apply to {name!r}, "
+                f"{key_path}.{foreign[0]}: this does not apply to {name!r}, "
                 f"a group of {type(group).__name__.lower()}"
             )
         if not given - {"group", "during_s"}:
-            raise ValueError(f"{place}: say how the agent differs, as in speed = 2")
+            raise ValueError(f"{key_path}: say how the agent differs, as in speed = 2")
         if anomaly.during_s and given & {"outlier", "replaced_by"}:
-            raise ValueError(f"{place}.during_s: an outlier or a replacement lasts all its life")
+            raise ValueError(f"{key_path}.during_s: an outlier or a replacement lasts all its life")
         if anomaly.during_s and set(anomaly.shapes or ()) - set(getattr(group, "shapes", ())):
-            raise ValueError(f"{place}.during_s: a foreign shape lasts all the agent's life")
+            raise ValueError(f"{key_path}.during_s: a foreign shape lasts all the agent's life")
         if anomaly.outlier not in (None, "any") and self.labels.test != "each":
-            raise ValueError(f'{place}.outlier: set labels.test = "each", or outlier = "any"')
+            raise ValueError(f'{key_path}.outlier: set labels.test = "each", or outlier = "any"')
         if anomaly.joins and not anomaly.during_s:
-            raise ValueError(f"{place}.joins: add during_s, the time that the change takes")
+            raise ValueError(f"{key_path}.joins: add during_s, the time that the change takes")
 
 
-def _require(place: str, what: str, names: Iterable[str | None], choices: Iterable[str]) -> None:
+def _require(key_path: str, what: str, names: Iterable[str | None], choices: Iterable[str]) -> None:
     for name in names:
         if name is not None and name not in choices:
-            raise ValueError(f"{place}: {unknown_choice(what, name, choices)}")
+            raise ValueError(f"{key_path}: {unknown_choice(what, name, choices)}")

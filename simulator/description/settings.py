@@ -53,7 +53,7 @@ Table = TomlTable  # until pipeline/sweeps/grid.py uses the new name
 
 
 class Camera(TomlTable):
-    """By default it stands on the z axis, where the plane z = 0 is 128 units high in view."""
+    """A pinhole camera. By default it is on the z axis, and sees 128 units of height at z = 0."""
 
     width: int = Field(default=128, ge=8, le=MAX_SIDE_PX)
     height: int = Field(default=128, ge=8, le=MAX_SIDE_PX)
@@ -118,7 +118,7 @@ NoiseRate = Annotated[float, Field(ge=0, le=1000)]
 
 
 class Sensor(TomlTable):
-    """A key that is left out takes the preset's value."""
+    """The event sensor. A key that is left out takes the preset's value."""
 
     model: Literal["realistic", "frame-difference"] = "realistic"
     preset: Literal["default", "clean", "noisy"] = "default"

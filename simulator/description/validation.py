@@ -1,4 +1,4 @@
-"""Turning a failed validation into one message, with its place and the nearest valid choice."""
+"""Turning a failed validation into one message, with its key and the nearest valid choice."""
 
 import re
 from typing import Any, get_args
@@ -9,11 +9,11 @@ from oddspike.errors import unknown_choice
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> str:
-    """Describe the first mistake."""
+    """Describe the first validation error in ``error``, which the model ``root`` raised."""
     problems = error.errors()
     first = problems[0]
     path = [key for key in first["loc"] if isinstance(key, str) and "[" not in key]
-    place = ".".join(path)
+    key_path = ".".join(path)
     if first["type"] == "extra_forbidden":
         cause = str(unknown_choice("key", path[-1], _table_at(root, path[:-1]).model_fields))
     elif first["type"] == "literal_error" and isinstance(first["input"], str):
@@ -29,7 +29,7 @@ def explain(error: ValidationError, root: type[BaseModel]) -> str:
     else:
         should = first["msg"].replace("Input", "the value").replace("tuple", "list")
         cause = f"{should}, not {first['input']!r:.60}"
-    return f"{place + ': ' if place else ''}{cause.rstrip('.')}."
+    return f"{key_path + ': ' if key_path else ''}{cause.rstrip('.')}."
 
 
 def _table_at(table: type[BaseModel], path: list[str]) -> type[BaseModel]:

@@ -75,7 +75,7 @@ def shaded(solid: Solid, shading: str = "natural") -> Mesh:
 
 
 def welded(triangles: np.ndarray, shading: str = "natural") -> Solid:
-    """A solid from separate triangles, less those with no area."""
+    """Merge the equal corners of ``triangles`` (n, 3, 3), and drop degenerate triangles."""
     corners = triangles.reshape(-1, 3)
     keys = (corners / np.abs(corners).max()).round(6) + 0.0
     _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
@@ -93,7 +93,7 @@ def revolved(profile: ArrayLike, segments: int, shading: str = "natural") -> Sol
 
 
 def extruded(outline: ArrayLike, thickness: float) -> Solid:
-    """Thicken an anticlockwise outline, all of which can be seen from its first point, along z."""
+    """Extrude an anticlockwise ``outline`` (n, 2) along z. It must be a fan from point 0."""
     flat = np.asarray(outline, float)
     n = len(flat)
     points = np.vstack([np.column_stack([flat, np.full(n, z * thickness)]) for z in (0.5, -0.5)])

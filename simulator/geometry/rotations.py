@@ -5,7 +5,10 @@ from numpy.typing import ArrayLike
 
 
 def about(axis: int, angle_deg: ArrayLike) -> np.ndarray:
-    """Rotation matrices about x, y or z, anticlockwise when the axis points at the viewer."""
+    """Rotation matrices (..., 3, 3) for angles (...) about ``axis`` 0, 1 or 2: x, y or z.
+
+    They turn anticlockwise when the axis points at the viewer.
+    """
     angle = np.radians(angle_deg)
     i, j = (axis + 1) % 3, (axis + 2) % 3
     matrix = np.zeros((*np.shape(angle), 3, 3))
@@ -17,13 +20,13 @@ def about(axis: int, angle_deg: ArrayLike) -> np.ndarray:
 
 
 def euler(angles_deg: np.ndarray) -> np.ndarray:
-    """Turn about x, then y, then z."""
+    """Matrices (..., 3, 3) that turn about x, then y, then z, by angles (..., 3)."""
     x, y, z = np.moveaxis(angles_deg, -1, 0)
     return about(2, z) @ about(1, y) @ about(0, x)
 
 
-def spun(rate_deg: np.ndarray, t_s: np.ndarray) -> np.ndarray:
-    """The rotations that a steady angular velocity reaches at these times."""
+def steady_rotation(rate_deg: np.ndarray, t_s: np.ndarray) -> np.ndarray:
+    """Matrices (n, 3, 3) for an angular velocity (3,), in degrees a second, at times (n,)."""
     speed = float(np.linalg.norm(rate_deg))
     if speed == 0:
         return np.eye(3)[None]
@@ -33,7 +36,7 @@ def spun(rate_deg: np.ndarray, t_s: np.ndarray) -> np.ndarray:
 
 
 def ease(x: np.ndarray) -> np.ndarray:
-    """From 0 at x ≤ 0 to 1 at x ≥ 1, with no jerk at either end."""
+    """From 0 at x ≤ 0 to 1 at x ≥ 1, with zero slope at both ends (smoothstep)."""
     x = np.clip(x, 0, 1)
     return x * x * (3 - 2 * x)
 

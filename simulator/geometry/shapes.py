@@ -18,7 +18,7 @@ _GRAIN_TRIANGLES = 150
 
 
 def arc(first_deg: float, last_deg: float, n: int) -> np.ndarray:
-    """Points on the unit circle."""
+    """``n`` evenly spaced points (n, 2) on the unit circle, between two angles."""
     angle = np.radians(np.linspace(first_deg, last_deg, n))
     return np.column_stack([np.cos(angle), np.sin(angle)])
 
@@ -69,7 +69,14 @@ def _upright(solid: Solid) -> Solid:
 
 
 def shape_mesh(source: str | Path, shading: str, size_by: str, grainy: bool) -> Mesh:
-    """A built-in shape or a mesh file, at unit size. Surface noise needs a ``grainy`` one."""
+    """A centred mesh of unit size.
+
+    Args:
+        source: a name in ``SHAPES``, or the path of a mesh file.
+        shading: ``natural``, ``flat`` or ``smooth``.
+        size_by: whether the ``extent`` or the ``volume`` is 1.
+        grainy: subdivide it finely enough to show surface noise.
+    """
     changed_ns = source.stat().st_mtime_ns if isinstance(source, Path) else 0
     return _shape_mesh(source, shading, size_by, grainy, changed_ns)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from oddspike.simulator.agents.spawner import Track
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.rendering.renderer import Frame
 
 _STAMP = [("t_us", "i8"), ("id", "i4")]
@@ -20,7 +20,7 @@ _BLUE, _GREEN, _RED = np.array([(0.2, 0.35, 1.0), (0.15, 1.0, 0.25), (1.0, 0.12,
 
 
 @dataclass(frozen=True, eq=False)
-class _Moment:
+class _Snapshot:
     """One frame, and the agents that are in the scene in it."""
 
     scenario: Scenario
@@ -38,11 +38,13 @@ class _Moment:
         return self.frame.ids[None].copy()
 
     def masks(self) -> np.ndarray:
-        return np.isin(self.frame.ids, [t.id for t in self.tracks if t.odd[self.index]])[None]
+        return np.isin(self.frame.ids, [t.id for t in self.tracks if t.anomalous[self.index]])[None]
 
     def depth(self) -> np.ndarray:
-        nearness = self.frame.nearness[None]
-        return np.divide(1, nearness, out=np.full_like(nearness, np.inf), where=nearness > 0)
+        inverse_depth = self.frame.inverse_depth[None]
+        return np.divide(
+            1, inverse_depth, out=np.full_like(inverse_depth, np.inf), where=inverse_depth > 0
+        )
 
     def p_view(self) -> np.ndarray:
         """Fig. 1 of ANTShapes: blue for common agents, greener for rarer, red for anomalous."""
@@ -77,37 +79,45 @@ class _Moment:
     def objects(self) -> np.ndarray:
         names = self.scenario.class_names
         rows = [
-            (self.t_us, t.id, names.index(t.agent.class_name), t.agent.log_p, t.odd[self.index])
+            (
+                self.t_us,
+                t.id,
+                names.index(t.agent.class_name),
+                t.agent.log_p,
+                t.anomalous[self.index],
+            )
             for t in self.tracks
         ]
         return np.array(rows, OBJECT)
 
     def _colour(self, track: Track) -> np.ndarray:
         rarity = min(track.agent.log_p / math.log(self.scenario.labels.threshold), 1)
-        return _RED if track.odd[self.index] else _BLUE + rarity * (_GREEN - _BLUE)
+        return _RED if track.anomalous[self.index] else _BLUE + rarity * (_GREEN - _BLUE)
 
 
-_EXTRAS: dict[str, Callable[[_Moment], np.ndarray]] = {
-    "frames": _Moment.frames,
-    "masks": _Moment.masks,
-    "ids": _Moment.ids,
-    "depth": _Moment.depth,
-    "boxes": _Moment.boxes,
-    "tracks": _Moment.tracks_,
-    "p_view": _Moment.p_view,
-    "objects": _Moment.objects,
-    "frame_t_us": lambda moment: np.array([moment.t_us]),
+_EXTRAS: dict[str, Callable[[_Snapshot], np.ndarray]] = {
+    "frames": _Snapshot.frames,
+    "masks": _Snapshot.masks,
+    "ids": _Snapshot.ids,
+    "depth": _Snapshot.depth,
+    "boxes": _Snapshot.boxes,
+    "tracks": _Snapshot.tracks_,
+    "p_view": _Snapshot.p_view,
+    "objects": _Snapshot.objects,
+    "frame_t_us": lambda snapshot: np.array([snapshot.t_us]),
 }
 
 
-class ExtraKeeper:
+class ExtrasCollector:
     """Takes the extras of the first frame that ends at or after each multiple of ``every_us``."""
 
-    def __init__(self, scenario: Scenario, stage: Stage) -> None:
-        self._scenario, self._focal_px = scenario, stage.focal_px
+    def __init__(self, scenario: Scenario, frustum: Frustum) -> None:
+        self._scenario, self._focal_px = scenario, frustum.focal_px
         keep = scenario.extras.keep
         self.due_us = scenario.extras.every_us if keep else math.inf
-        blank = self._moment(0, Frame(stage.camera.height, stage.camera.width), np.eye(3, 4), [], 0)
+        blank = self._snapshot(
+            0, Frame(frustum.camera.height, frustum.camera.width), np.eye(3, 4), [], 0
+        )
         blank.frame.image[:] = 0
         names = (*keep, "frame_t_us") if keep else ()
         self._kept = {name: [_EXTRAS[name](blank)[:0]] for name in names}
@@ -115,10 +125,11 @@ class ExtraKeeper:
     def keep(
         self, t_us: int, frame: Frame, view: np.ndarray, tracks: Sequence[Track], index: int
     ) -> None:
+        """Collect the extras of ``frame``, which ends at ``t_us`` and is the tracks' ``index``."""
         present = [track for track in tracks if not np.isnan(track.poses[index, 0, 0, 0])]
-        moment = self._moment(t_us, frame, view, present, index)
+        snapshot = self._snapshot(t_us, frame, view, present, index)
         for name, parts in self._kept.items():
-            parts.append(_EXTRAS[name](moment))
+            parts.append(_EXTRAS[name](snapshot))
         every_us = self._scenario.extras.every_us
         self.due_us = (t_us // every_us + 1) * every_us
 
@@ -128,5 +139,5 @@ class ExtraKeeper:
         self._kept = {name: parts[:1] for name, parts in self._kept.items()}
         return taken
 
-    def _moment(self, *rest: Any) -> _Moment:
-        return _Moment(self._scenario, self._focal_px, *rest)
+    def _snapshot(self, *rest: Any) -> _Snapshot:
+        return _Snapshot(self._scenario, self._focal_px, *rest)

@@ -66,7 +66,7 @@ RULES: dict[str, Callable[[np.ndarray, int, np.ndarray, np.ndarray], np.ndarray]
 
 
 def crowd_curve(z: np.ndarray, dead_zone: float) -> np.ndarray:
-    """Eq. 5."""
+    """Eq. 5: zero within ± ``dead_zone``, and beyond it the signed cube of the excess."""
     return np.sign(z) * np.maximum(np.abs(z) - dead_zone, 0) ** 3
 
 
@@ -77,7 +77,13 @@ class Population:
     """
 
     def __init__(self, weights: np.ndarray, counted: np.ndarray, labels: Labels) -> None:
-        """``counted`` says, for each class, which axes count and have a σ above 0."""
+        """Set up the tests.
+
+        Args:
+            weights: each class's relative frequency, (classes,).
+            counted: (classes, 16): which axes count and have a σ above 0.
+            labels: the rule, its threshold and the crowd shaping.
+        """
         self.shares, self._labels = weights / weights.sum(), labels
         self.tests: dict[str, np.ndarray] = {}
         """The counted axes of each test that an agent must pass, for each class."""
@@ -97,6 +103,7 @@ class Population:
         }
 
     def draw_free(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
+        """A class index and its sixteen draws, which may be anomalous."""
         return int(rng.choice(len(self.shares), p=self.shares)), rng.standard_normal(N_AXES)
 
     def draw_normal(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
@@ -107,7 +114,9 @@ class Population:
                 return g, z
         raise OddspikeError("labels.threshold: hardly any agent is normal. Lower it.")
 
-    def pushed_out(self, g: int, z: np.ndarray, test: str, rng: np.random.Generator) -> np.ndarray:
+    def draw_outlier(
+        self, g: int, z: np.ndarray, test: str, rng: np.random.Generator
+    ) -> np.ndarray:
         """Redraw one test's axes from the tail that fails it."""
         from scipy.special import chdtrc, chdtri
 
@@ -116,8 +125,8 @@ class Population:
         z[axes] *= np.sqrt(chdtri(axes.sum(), tail)) / np.linalg.norm(z[axes])
         return z
 
-    def shown(self, g: int, z: np.ndarray) -> np.ndarray:
-        """Eq. 6: the draws as the agent acts them out.
+    def crowd_shaped(self, g: int, z: np.ndarray) -> np.ndarray:
+        """Eq. 6: the draws after crowd shaping.
 
         The calibrated dead zone is the ball that passes each test; other axes are left as drawn.
         """

@@ -1,1 +1,1 @@
-"""From posed meshes to frames of brightness."""
+"""From pose_matrices meshes to frames of brightness."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from oddspike.jit import kernel
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.geometry.frustum import Frustum
 
 _TILE = 64
 _WRAP = _TILE - 1
@@ -24,7 +24,7 @@ def _value_noise(tile: np.ndarray, u: float, v: float) -> float:
 def _paint(
     tile: np.ndarray, rays: np.ndarray, eye: np.ndarray, focal_px: float, out: np.ndarray
 ) -> None:
-    """Cast a ray through each pixel at the plane z = 0 of the texture's own space."""
+    """Spawner a ray through each pixel at the plane z = 0 of the texture's own space."""
     height, width = out.shape
     for row in range(height):
         y = (row + 0.5 - height / 2) / focal_px
@@ -37,18 +37,18 @@ def _paint(
             out[row, col] = 0.65 * _value_noise(tile, u, v) + 0.35 * fine
 
 
-class Wall:
-    """Faces the camera at rest, and is the same wall in every clip of a dataset."""
+class BackdropPainter:
+    """Draws the wall. It faces the camera at rest, and is the same in every clip."""
 
-    def __init__(self, scenario: Scenario, stage: Stage, rng: np.random.Generator) -> None:
-        self._settings, self._stage, self._rng = scenario.backdrop, stage, rng
+    def __init__(self, scenario: Scenario, frustum: Frustum, rng: np.random.Generator) -> None:
+        self._settings, self._frustum, self._rng = scenario.backdrop, frustum, rng
         self._tile = np.random.default_rng([scenario.seed, 1]).uniform(-1, 1, (_TILE, _TILE))
-        self._slides = stage.moves and self._settings.texture > 0
+        self._slides = frustum.moves and self._settings.texture > 0
         self._plain: np.ndarray | None = None
         self.changes = self._slides or self._settings.noise > 0
 
     def image(self, view: np.ndarray) -> np.ndarray:
-        """Its brightness at each pixel, in the next frame."""
+        """Linear brightness (height, width) from a ``view`` (3, 4), with fresh noise."""
         if self._plain is None or self._slides:
             self._plain = self._painted(view)
         if not self._settings.noise:
@@ -57,10 +57,10 @@ class Wall:
         return np.clip(self._plain + np.float32(self._settings.noise) * noise, 0, 1)
 
     def _painted(self, view: np.ndarray) -> np.ndarray:
-        settings, stage = self._settings, self._stage
-        eye = stage.axes @ (-view[:, :3].T @ view[:, 3] - stage.position)
-        eye[2] = -max(stage.far - eye[2], stage.near)
-        texture = np.empty((stage.camera.height, stage.camera.width), np.float32)
-        rays = stage.axes @ view[:, :3].T
-        _paint(self._tile, rays, eye / settings.texture_size, stage.focal_px, texture)
+        settings, frustum = self._settings, self._frustum
+        eye = frustum.axes @ (-view[:, :3].T @ view[:, 3] - frustum.position)
+        eye[2] = -max(frustum.far - eye[2], frustum.near)
+        texture = np.empty((frustum.camera.height, frustum.camera.width), np.float32)
+        rays = frustum.axes @ view[:, :3].T
+        _paint(self._tile, rays, eye / settings.texture_size, frustum.focal_px, texture)
         return np.minimum(settings.brightness * (1 + settings.texture * texture), np.float32(1))

@@ -9,12 +9,12 @@ from scipy.ndimage import grey_dilation
 
 from oddspike.errors import OddspikeError
 from oddspike.simulator.description.scenario import Scenario
-from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.rendering.renderer import (
     Frame,
     Part,
     fog_line,
-    sample_places,
+    sample_positions,
     towards_light,
 )
 
@@ -22,7 +22,7 @@ EGL_PACKAGES = "libegl1 libgl1 libgl1-mesa-dri libegl-mesa0 libglu1-mesa"
 _GAMMA = 2.2
 _TO_GL_CAMERA = np.diag([1.0, -1.0, -1.0, 1.0])
 _LAST_ROW = np.array([[0.0, 0.0, 0.0, 1.0]])
-_RGB_PLACES = np.array([1, 1 << 8, 1 << 16])
+_RGB_WEIGHTS = np.array([1, 1 << 8, 1 << 16])
 
 
 def open_pyrender(width: int, height: int) -> tuple[Any, Any]:
@@ -39,12 +39,12 @@ def open_pyrender(width: int, height: int) -> tuple[Any, Any]:
         ) from error
 
 
-def lit_scene(pyrender: Any, scenario: Scenario, stage: Stage) -> Any:
+def lit_scene(pyrender: Any, scenario: Scenario, frustum: Frustum) -> Any:
     """An empty, transparent scene with the scenario's light and lens."""
     camera, ambient = scenario.camera, scenario.light.ambient
     scene = pyrender.Scene(bg_color=np.zeros(4), ambient_light=np.full(3, ambient))
-    focus = stage.focal_px, stage.focal_px, camera.width / 2, camera.height / 2
-    scene.add(pyrender.IntrinsicsCamera(*focus, znear=stage.near, zfar=100 * stage.far))
+    focus = frustum.focal_px, frustum.focal_px, camera.width / 2, camera.height / 2
+    scene.add(pyrender.IntrinsicsCamera(*focus, znear=frustum.near, zfar=100 * frustum.far))
     back = towards_light(scenario)
     side = np.cross(np.eye(3)[np.abs(back).argmin()], back)
     side /= np.linalg.norm(side)
@@ -76,11 +76,11 @@ def camera_pose(view: np.ndarray) -> np.ndarray:
 class Pyrender:
     """Implements ``Renderer`` with pyrender's scene graph, materials and lights."""
 
-    def __init__(self, scenario: Scenario, stage: Stage) -> None:
+    def __init__(self, scenario: Scenario, frustum: Frustum) -> None:
         camera = scenario.camera
-        self._scenario, self._fog = scenario, fog_line(scenario, stage)
+        self._scenario, self._fog = scenario, fog_line(scenario, frustum)
         self._pyrender, self._target = open_pyrender(camera.width, camera.height)
-        self._scene = lit_scene(self._pyrender, scenario, stage)
+        self._scene = lit_scene(self._pyrender, scenario, frustum)
         self._nodes: list[Any] = []
         self.frame = Frame(camera.height, camera.width)
 
@@ -88,7 +88,7 @@ class Pyrender:
         for node in self._nodes:
             self._scene.remove_node(node)
         self._nodes = [self._scene.add(gl_mesh(self._pyrender, part)) for part in parts]
-        self._colours = {n: (i + 1) // _RGB_PLACES % 256 for i, n in enumerate(self._nodes)}
+        self._colours = {n: (i + 1) // _RGB_WEIGHTS % 256 for i, n in enumerate(self._nodes)}
         self._owners = np.append(0, owners)
 
     def draw(
@@ -101,30 +101,34 @@ class Pyrender:
             node.mesh.is_visible = not np.isnan(pose[0, 0])
             if node.mesh.is_visible:
                 self._scene.set_pose(node, np.vstack([pose, _LAST_ROW]))
-        (part, nearness, cover), shade = self._ids(), self._shade()
+        (part, inverse_depth, cover), shade = self._ids(), self._shade()
         start, rate = self._fog
-        fog = np.clip((1 / np.maximum(nearness, 1e-9) - start) * rate, 0, 1)
+        fog = np.clip((1 / np.maximum(inverse_depth, 1e-9) - start) * rate, 0, 1)
         shade += fog * (self._scenario.backdrop.brightness - shade)
         image = (cover * shade + (1 - cover) * self._backdrop).astype(np.float32)
         frame = self.frame
         frame.changed = np.flatnonzero(image != frame.image).astype(np.int32)
-        frame.image[:], frame.ids[:], frame.nearness[:] = image, self._owners[part], nearness
+        frame.image[:], frame.ids[:], frame.inverse_depth[:] = (
+            image,
+            self._owners[part],
+            inverse_depth,
+        )
         area += np.bincount(part.ravel(), minlength=len(self._owners))[1:]
 
     def close(self) -> None:
         self._target.delete()
 
     def _ids(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each pixel's nearest part, counted from 1, its nearness, and the share that is covered.
+        """Each pixel's nearest part, counted from 1, its inverse depth, and the share covered.
 
         OpenGL would blend ids, so each sample is a pass of its own, through a shifted lens.
         """
         lens, flags = self._scene.main_camera_node.camera, self._pyrender.RenderFlags.SEG
         centre, parts, depths = np.array([lens.cx, lens.cy]), [], []
-        for place in sample_places(self._scenario.camera.samples):
-            lens.cx, lens.cy = centre + 0.5 - place
+        for position in sample_positions(self._scenario.camera.samples):
+            lens.cx, lens.cy = centre + 0.5 - position
             colours, depth = self._target.render(self._scene, flags, self._colours)
-            parts.append(colours @ _RGB_PLACES)
+            parts.append(colours @ _RGB_WEIGHTS)
             depths.append(np.where(parts[-1] > 0, depth, np.inf))
         lens.cx, lens.cy = centre
         nearest = np.take_along_axis(np.array(parts), np.argmin(depths, axis=0)[None], axis=0)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.mesh import Mesh
-from oddspike.simulator.geometry.stage import Stage
 from oddspike.simulator.rendering import scanline
 from oddspike.simulator.rendering.renderer import (
     Frame,
     Part,
     fog_line,
-    sample_places,
+    sample_positions,
     towards_light,
 )
 from oddspike.simulator.rendering.vectors import LANES
@@ -24,13 +24,13 @@ _BAND_SAMPLES = 200_000
 class Rasteriser:
     """Implements ``Renderer`` with the kernels of ``scanline``."""
 
-    def __init__(self, scenario: Scenario, stage: Stage) -> None:
+    def __init__(self, scenario: Scenario, frustum: Frustum) -> None:
         camera = scenario.camera
         height, width, per_pixel = camera.height, camera.width, camera.samples
         self.frame = frame = Frame(height, width)
-        self._pictures = frame.image.ravel(), frame.ids.ravel(), frame.nearness.ravel()
-        lens = (stage.focal_px, width / 2, height / 2, per_pixel, stage.near)
-        light = (*towards_light(scenario), scenario.light.ambient, *fog_line(scenario, stage))
+        self._pictures = frame.image.ravel(), frame.ids.ravel(), frame.inverse_depth.ravel()
+        lens = (frustum.focal_px, width / 2, height / 2, per_pixel, frustum.near)
+        light = (*towards_light(scenario), scenario.light.ambient, *fog_line(scenario, frustum))
         optics = np.array([*lens, *light, scenario.backdrop.brightness], np.float32)
         band = min(max(_BAND_SAMPLES // (width * per_pixel), 8), height)
         samples = np.zeros((band * per_pixel, width + LANES), np.int64)
@@ -39,7 +39,7 @@ class Rasteriser:
             (samples, self._cells, top, min(top + band, height), optics)
             for top in range(0, height, band)
         ]
-        self._offsets = np.tile(sample_places(per_pixel)[:, 0], height)
+        self._offsets = np.tile(sample_positions(per_pixel)[:, 0], height)
         self._changed = np.empty(height * width + 1, np.int32)
         self._spans: dict[Mesh, tuple[int, int, int, int]] = {}
         self._vertices, self._faces = np.empty(0, np.float32), np.empty((0, 3), np.uint32)

@@ -9,8 +9,8 @@ import numpy as np
 
 from oddspike.errors import unknown_choice
 from oddspike.simulator.description.scenario import Scenario
+from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.mesh import Mesh
-from oddspike.simulator.geometry.stage import Stage
 
 RENDERERS = {"numba": "raster.Rasteriser", "pyrender": "gl.Pyrender"}
 _SAMPLE_COLUMNS = {
@@ -39,7 +39,7 @@ class Frame:
         """Linear brightness, from 0 to 1."""
         self.ids = np.zeros((height, width), np.int32)
         """The nearest agent that each pixel sees, or 0."""
-        self.nearness = np.zeros((height, width), np.float32)
+        self.inverse_depth = np.zeros((height, width), np.float32)
         """One over that agent's depth, or 0."""
         self.changed = np.empty(0, np.int32)
         """The flat indices of the pixels whose brightness differs from the frame before."""
@@ -48,7 +48,7 @@ class Frame:
 class Renderer(Protocol):
     frame: Frame
 
-    def __init__(self, scenario: Scenario, stage: Stage) -> None: ...
+    def __init__(self, scenario: Scenario, frustum: Frustum) -> None: ...
 
     def load(self, parts: Sequence[Part], owners: np.ndarray) -> None:
         """Take the parts of the next frames, each with its agent's id."""
@@ -56,9 +56,13 @@ class Renderer(Protocol):
     def draw(
         self, poses: np.ndarray, view: np.ndarray, backdrop: np.ndarray | None, area: np.ndarray
     ) -> None:
-        """Draw each part whose 3×4 pose is not NaN, and add its visible pixels to ``area``.
+        """Update ``frame``.
 
-        A backdrop of None means the same as before.
+        Args:
+            poses: (parts, 3, 4), from mesh to world. A part whose pose is NaN is not drawn.
+            view: (3, 4), from world to camera.
+            backdrop: linear brightness (height, width), or None to keep the last.
+            area: (parts,), to which each part's visible pixels are added.
         """
 
     def close(self) -> None: ...
@@ -71,8 +75,8 @@ def renderer_type(name: str) -> type[Renderer]:
     return getattr(import_module(f"oddspike.simulator.rendering.{module}"), attribute)
 
 
-def sample_places(samples: int) -> np.ndarray:
-    """Where in a pixel its samples lie, as x and y. No two share a row or a column."""
+def sample_positions(samples: int) -> np.ndarray:
+    """The x and y of the samples in a pixel, (samples, 2). No two share a row or a column."""
     return (np.column_stack([_SAMPLE_COLUMNS[samples], range(samples)]) + 0.5) / samples
 
 
@@ -81,7 +85,7 @@ def towards_light(scenario: Scenario) -> np.ndarray:
     return -direction / np.linalg.norm(direction)
 
 
-def fog_line(scenario: Scenario, stage: Stage) -> tuple[float, float]:
+def fog_line(scenario: Scenario, frustum: Frustum) -> tuple[float, float]:
     """The depth at which fog starts, and how much it thickens with each unit."""
     fog = scenario.fog
-    return stage.distance + fog.start, 1 / fog.length if fog.length else 0.0
+    return frustum.distance + fog.start, 1 / fog.length if fog.length else 0.0

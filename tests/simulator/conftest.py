@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from oddspike.simulator import Clip, Scenario, load_scenario, record
-from oddspike.simulator.agents.spawner import Cast
-from oddspike.simulator.geometry.stage import Stage
+from oddspike.simulator.agents.spawner import Spawner
+from oddspike.simulator.geometry.frustum import Frustum
 
 
 @pytest.fixture
@@ -42,11 +42,11 @@ def still():
 def tracks_of():
     """A clip's tracks, a hundred times a second, without rendering."""
 
-    def cast(scenario, clip=None, seconds=4.0):
+    def tracks(scenario, clip=None, seconds=4.0):
         t_s = np.arange(round(100 * seconds)) / 100
-        return Cast(scenario, clip or Clip(), Stage(scenario), 0.0).tracks(t_s)
+        return Spawner(scenario, clip or Clip(), Frustum(scenario), 0.0).tracks(t_s)
 
-    return cast
+    return tracks
 
 
 @pytest.fixture

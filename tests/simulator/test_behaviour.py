@@ -25,11 +25,11 @@ def turning_deg(poses):
 
 
 @pytest.fixture
-def odd_one(tracks_of):
+def anomalous_track(tracks_of):
     def find(name, kind, index=0, changes=None):
         tracks = tracks_of(load_scenario(name, changes), Clip(kind, index))
-        (track,) = [track for track in tracks if track.odd.any()]
-        assert not track.odd[0]
+        (track,) = [track for track in tracks if track.anomalous.any()]
+        assert not track.anomalous[0]
         return track
 
     return find
@@ -63,24 +63,26 @@ def test_class_and_group_distributions_combine(lone, tracks_of):
         ("lanes", "intruder", 0, (50, 0)),
     ],
 )
-def test_named_motions(odd_one, name, kind, index, expected):
+def test_named_motions(anomalous_track, name, kind, index, expected):
     groups = ["belt"] if name == "conveyor" else ["upper", "lower"]
-    track = odd_one(name, kind, index, {f"objects.{g}.translation.sd": 0 for g in groups})
-    assert velocity(track.poses[track.odd])[:2] == pytest.approx(expected, abs=0.01)
+    track = anomalous_track(name, kind, index, {f"objects.{g}.translation.sd": 0 for g in groups})
+    assert velocity(track.poses[track.anomalous])[:2] == pytest.approx(expected, abs=0.01)
 
 
-def test_spin_size_and_shape(odd_one):
-    assert turning_deg(odd_one("conveyor", "spin").poses) == pytest.approx(540)
-    plain = odd_one("conveyor", "big", changes={"anomalies.big.scale": 1.0001})
-    assert size(odd_one("conveyor", "big").poses) == pytest.approx(2 * size(plain.poses), rel=1e-3)
-    shapes = [odd_one("conveyor", "shape", i).agent.class_name for i in range(3)]
+def test_spin_size_and_shape(anomalous_track):
+    assert turning_deg(anomalous_track("conveyor", "spin").poses) == pytest.approx(540)
+    plain = anomalous_track("conveyor", "big", changes={"anomalies.big.scale": 1.0001})
+    assert size(anomalous_track("conveyor", "big").poses) == pytest.approx(
+        2 * size(plain.poses), rel=1e-3
+    )
+    shapes = [anomalous_track("conveyor", "shape", i).agent.class_name for i in range(3)]
     assert shapes == ["torus", "t-block", "teapot"]
 
 
-def test_a_mid_life_anomaly_starts_and_ends(odd_one):
+def test_a_mid_life_anomaly_starts_and_ends(anomalous_track):
     change = {"anomalies.slow": {"scale": 2, "spin": [0, 90, 0], "speed": 0.5, "during_s": 0.5}}
-    track = odd_one("conveyor", "slow", changes=change)
-    first, last = np.flatnonzero(track.odd)[[0, -1]]
+    track = anomalous_track("conveyor", "slow", changes=change)
+    first, last = np.flatnonzero(track.anomalous)[[0, -1]]
     before, during, after = (track.poses[i : i + 9] for i in (first - 16, first + 9, last + 7))
     assert last - first == 49
     assert size(during) == pytest.approx(2 * size(before)) == 2 * size(after)
@@ -90,17 +92,17 @@ def test_a_mid_life_anomaly_starts_and_ends(odd_one):
     )
 
 
-def test_a_lane_changer_ends_as_a_member_of_the_other_lane(odd_one):
-    track = odd_one("lanes", "lane-change")
-    first, last = np.flatnonzero(track.odd)[[0, -1]]
+def test_a_lane_changer_ends_as_a_member_of_the_other_lane(anomalous_track):
+    track = anomalous_track("lanes", "lane-change")
+    first, last = np.flatnonzero(track.anomalous)[[0, -1]]
     assert track.poses[[first, last], 0, 1, 3] == pytest.approx([20, -20], abs=6)
     assert velocity(track.poses[last + 1 :])[0] == pytest.approx(-100, abs=20)
 
 
 @pytest.mark.parametrize("kind", ["translation", "rotation", "scale"])
-def test_swarm_has_one_outlier_in_one_behaviour(odd_one, kind):
+def test_swarm_has_one_outlier_in_one_behaviour(anomalous_track, kind):
     for index in range(3):
-        poses = odd_one("swarm", kind, index, {"objects.swarm.count": 4}).poses
+        poses = anomalous_track("swarm", kind, index, {"objects.swarm.count": 4}).poses
         radii = {
             "translation": np.linalg.norm(velocity(poses) - [60, 0, 0]) / 12 / 3.035,
             "rotation": turning_deg(poses) / 90 / 3.368,
@@ -137,8 +139,10 @@ def acted(tracks_of):
     def act(action):
         people = {"count": 1, "height": 40, "speed": 30, "ground_y": 0, "rightward_share": 1}
         changes = {"figures.people": people, "anomalies": {"it": {"action": action}}}
-        tracks = [t for t in tracks_of(load_scenario("plaza", changes), Clip("it")) if t.odd.any()]
-        poses = tracks[0].poses[tracks[0].odd] / 40
+        tracks = [
+            t for t in tracks_of(load_scenario("plaza", changes), Clip("it")) if t.anomalous.any()
+        ]
+        poses = tracks[0].poses[tracks[0].anomalous] / 40
         return tracks, poses[..., 1, 3], np.diff(poses[:, 6:8, 0, 3].mean(axis=1)) * 100
 
     return act
@@ -177,7 +181,7 @@ def test_avoidance_removes_most_collisions(tracks_of):
     def collisions(avoid):
         tracks = tracks_of(street(avoid=avoid, count=8, depth=[-20, 20]), seconds=12)
         ground = np.stack([track.poses[::5, 6, ::2, 3] for track in tracks], axis=1)
-        return sum((pdist(places) < 7).sum() for places in ground)
+        return sum((pdist(positions) < 7).sum() for positions in ground)
 
     assert collisions(True) < collisions(False) / 4
 
@@ -186,10 +190,10 @@ def test_a_disturbance_spreads_only_after_it_begins(tracks_of):
     calm, startled = (
         tracks_of(street(startle=startle, count=12), Clip("fall")) for startle in (0, 0.8)
     )
-    onset = min(track.odd.argmax() for track in startled if track.odd.any())
+    onset = min(track.anomalous.argmax() for track in startled if track.anomalous.any())
 
     def pace(tracks, frames):
-        steps = [np.diff(t.poses[frames, 6, 0, 3]) for t in tracks if not t.odd.any()]
+        steps = [np.diff(t.poses[frames, 6, 0, 3]) for t in tracks if not t.anomalous.any()]
         return np.nanmean(np.abs(steps))
 
     assert pace(startled, slice(onset)) == pytest.approx(pace(calm, slice(onset)))

@@ -57,7 +57,7 @@ def test_a_mesh_is_found_beside_its_scenario(tmp_path):
         ("camera.width", r"as in camera.width=346"),
     ],
 )
-def test_a_mistake_is_placed_and_explained(change, message):
+def test_a_validation_error_names_its_key_and_cause(change, message):
     with pytest.raises(OddspikeError, match=message):
         load_scenario("conveyor", [change])
 

@@ -97,8 +97,8 @@ def test_each_event_belongs_to_an_object_that_is_or_just_was_at_its_pixel(watche
     own = truth.object_ids[real]
     assert own.min() > 0
     assert ((own == now) | (own == before)).mean() > 0.999
-    (odd_id,) = set(ids[truth.extras["masks"]])
-    np.testing.assert_array_equal(truth.anomalous, truth.object_ids == odd_id)
+    (anomalous_id,) = set(ids[truth.extras["masks"]])
+    np.testing.assert_array_equal(truth.anomalous, truth.object_ids == anomalous_id)
 
 
 def test_boxes_tracks_and_colours_agree_with_the_ids(watched):

@@ -59,7 +59,7 @@ def test_an_outlier_fails_one_test_and_a_normal_agent_none(v):
     for _ in range(30):
         g, z = agents.draw_normal(rng)
         assert min(agents.log_p(g, z).values()) > np.log(v)
-        log_p = agents.log_p(g, agents.pushed_out(g, z, "rotation", rng))
+        log_p = agents.log_p(g, agents.draw_outlier(g, z, "rotation", rng))
         assert [name for name, value in log_p.items() if value <= np.log(v)] == ["rotation"]
 
 
@@ -72,11 +72,11 @@ def test_the_crowd_curve():
     z = np.zeros(N_AXES)
     z[[0, 1, 15]] = -3, 4, 2
     edge = np.sqrt(stats.chi2.isf(0.01, 2))
-    shown = population([1], 2, fuzziness=0.25).shown(0, z)
+    shown = population([1], 2, fuzziness=0.25).crowd_shaped(0, z)
     np.testing.assert_allclose(shown[:2], z[:2] * (0.25 + 0.75 * (5 - edge) ** 3 / 5), rtol=1e-6)
     assert shown[15] == 2
-    assert not population([1], 2, fuzziness=0).shown(0, z / 2)[:2].any()
-    literal = population([1], 2, fuzziness=0, dead_zone="paper").shown(0, z)
+    assert not population([1], 2, fuzziness=0).crowd_shaped(0, z / 2)[:2].any()
+    literal = population([1], 2, fuzziness=0, dead_zone="paper").crowd_shaped(0, z)
     np.testing.assert_allclose(literal[:3], [(-3 + 0.01) ** 3, (4 - 0.01) ** 3, 0])
 
 

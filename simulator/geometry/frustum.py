@@ -14,7 +14,7 @@ _TRAVEL = 100 * np.sinh(np.linspace(-9, 9, 1801))
 """Distances along a path at which to look for an agent: a unit apart near its anchor."""
 
 
-class Stage:
+class Frustum:
     """The camera's geometry. Camera axes: x right, y down, z forwards."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -40,7 +40,13 @@ class Stage:
         return bool(self.velocity.any() or self.camera.shake_deg)
 
     def views(self, t_s: np.ndarray, phases: np.ndarray, right_eye: bool = False) -> np.ndarray:
-        """World-to-camera matrices, 3×4. Three sines of these 3×3 phases shake each axis."""
+        """World-to-camera matrices (n, 3, 4).
+
+        Args:
+            t_s: scene times, (n,).
+            phases: in cycles, (3, 3): of the three sine waves that shake each axis.
+            right_eye: for the second camera of a stereo pair.
+        """
         hz = self.camera.shake_hz * np.array([0.53, 1.0, 1.71])
         waves = np.sin(2 * np.pi * (hz * t_s[:, None, None] + phases))
         rotation = euler(self.camera.shake_deg * waves.mean(axis=2)) @ self.axes
@@ -49,13 +55,19 @@ class Stage:
         return np.concatenate([rotation, shift], axis=2)
 
     def half_size(self, point: np.ndarray) -> np.ndarray:
-        """Half the width and height of the view, at a point's distance."""
+        """Half the width and height of the view, in units, at the depth of a world ``point``."""
         return self._slopes * max(float(self.axes[2] @ (point - self.position)), self.near)
 
     def lifetime(
         self, path: Callable[[np.ndarray], np.ndarray], radius: float, speed: float
     ) -> tuple[float, float]:
-        """The last time before a sphere on this path comes into view, and the first one after."""
+        """The last time before a sphere comes into view, and the first after, in seconds.
+
+        Args:
+            path: from times (n,) to the sphere's centres (n, 3).
+            radius: in units.
+            speed: roughly its highest, in units a second. It sets how finely the path is sampled.
+        """
         speed = max(speed + float(np.linalg.norm(self.velocity)), 1e-9)
         t_s = _TRAVEL / speed
         local = self.axes @ (path(t_s) - self.position - self.velocity * t_s[:, None]).T
