@@ -4,11 +4,12 @@ import csv
 import struct
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, TypeVar
@@ -16,20 +17,27 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oddspike.data.clock import HORIZON_EVENTS, UnorderedError, ordered, steadied
-from oddspike.data.formats import reader_for
+from oddspike.data.formats import TIME_UNITS, reader_for
 from oddspike.data.formats.source import (
     PER_EVENT_TRUTH,
+    SAMPLE_EVENTS,
     Columns,
     CutShortError,
     FormatError,
+    Source,
+    first_events,
+    join,
     take,
 )
-from oddspike.errors import OddspikeError, notify
+from oddspike.data.formats.time_units import in_microseconds, inferred_unit
+from oddspike.data.sensor_sizes import as_sensor_size, note_inferred_size, size_shown
+from oddspike.errors import OddspikeError, notify, unknown_choice
 from oddspike.recording import EVENT_DTYPE, MAX_SIDE_PX, Recording, SensorSize, Truth, make_events
 
 T = TypeVar("T")
 
 _MAX_OUTSIDE_SHARE, _FEW_EVENTS = 0.05, 100
+_OFTEN_CROPPED = ("nmnist", "dat")
 _DAMAGE = (
     *(ValueError, LookupError, TypeError, ArithmeticError, EOFError, RuntimeError),
     *(SyntaxError, TokenError, csv.Error, struct.error, zipfile.BadZipFile, zlib.error),
@@ -43,18 +51,17 @@ _NOTES = {
 }
 
 
-def as_sensor_size(size: Sequence[int], source: object) -> SensorSize:
-    """Check a width and height, and add the two polarities."""
-    if len(size) not in (2, 3) or not all(0 < side <= MAX_SIDE_PX for side in size[:2]):
-        raise OddspikeError(
-            f"{source}: a sensor of {'×'.join(map(str, size[:2]))} is not possible. "
-            f"The width and height must each be from 1 to {MAX_SIDE_PX}."
-        )
-    return int(size[0]), int(size[1]), 2
-
-
 class EventFile:
-    """A recording on disk. Opening it reads only its header."""
+    """One camera's recording on disk. Opening it reads only the start of the file.
+
+    Args:
+        path: A file in any format.
+        sensor_size: The width and height in pixels, for a file that states none.
+        time_unit: "s", "ms", "us" or "ns", for a table that states none.
+        camera: Which of a file's cameras to read, counted from 0. By default the first.
+        expected_size: A model's size. A file whose size is neither stated nor given takes it,
+            unless its events fill another sensor.
+    """
 
     def __init__(
         self,
@@ -65,15 +72,21 @@ class EventFile:
         camera: int | None = None,
         expected_size: Sequence[int] | None = None,
     ) -> None:
-        self.time_unit, self.time_unit_inferred = time_unit or "us", False
-        self.camera, self.n_cameras = camera or 0, 1
-        sensor_size = sensor_size or expected_size
+        if time_unit is not None and time_unit not in TIME_UNITS:
+            raise unknown_choice("time unit", time_unit, TIME_UNITS)
         self.path = Path(path)
         if not self.path.is_file():
             cause = "is a folder or a device" if self.path.exists() else "does not exist"
             raise OddspikeError(f"{path} {cause}. Give the path of a recording.")
         with self._explained():
-            self._source = reader_for(self.path).open_source(self.path)
+            cameras = reader_for(self.path).open_cameras(self.path)
+        self.camera, self.n_cameras = camera or 0, len(cameras)
+        self._source = self._chosen(cameras)
+        self._camera_note = _camera_note(cameras) if camera is None and len(cameras) > 1 else None
+        self._time_unit = self._source.time_unit or time_unit
+        self.time_unit_inferred = self._time_unit is None
+        if time_unit not in (None, self._time_unit) and not self._source.from_camera:
+            notify(f"{path} states its times in {self._time_unit}, so --time-unit does not apply.")
         header = self._source.header
         self.format = self._source.format
         self.stated_start_us, self.stated_end_us = header.start_us, header.end_us
@@ -85,6 +98,14 @@ class EventFile:
         given = None if sensor_size is None else as_sensor_size(sensor_size, path)
         self._size = self.stated_size or given
         self.size_inferred = self._size is None
+        if self._size is None and expected_size is not None:
+            expected = as_sensor_size(expected_size, path)
+            with self._explained():
+                first = first_events(self._source.blocks)
+            self._size = size_shown(first["x"], first["y"], expected, self.format in _OFTEN_CROPPED)
+            self.size_inferred = self._size != expected
+            if self.size_inferred:
+                note_inferred_size(path, self._size)
         self._reach: SensorSize | None = None
         self._said: set[str] = set()
 
@@ -99,11 +120,24 @@ class EventFile:
         assert size is not None
         return size
 
+    @property
+    def time_unit(self) -> str:
+        """The unit of the stored times: as stated, else as given, else inferred from the first."""
+        if self._time_unit is None:
+            with self._explained():
+                next(self._timed(Counter()), None)
+        return self._time_unit or "us"
+
     @cached_property
     def truth(self) -> Truth | None:
         """The stored intervals and extras. Per-event truth comes with ``read``."""
         with self._explained():
             return self._source.truth()
+
+    def has_events(self, count: int) -> bool:
+        """Whether the file begins with at least ``count`` events. It reads no further."""
+        with self._explained():
+            return len(first_events(self._source.blocks, count)["t"]) >= count
 
     def chunks(self) -> Iterator[np.ndarray]:
         """The events in time order, in bounded memory. No chunk is empty."""
@@ -148,29 +182,57 @@ class EventFile:
         size = self.sensor_size
         return Recording(events, size, self.stated_start_us, end_us, truth, self.path.name)
 
+    def _chosen(self, cameras: list[Source]) -> Source:
+        if 0 <= self.camera < len(cameras):
+            return cameras[self.camera]
+        choices = f"from 0 to {len(cameras) - 1}" if len(cameras) > 1 else "0, or leave it out"
+        raise OddspikeError(f"{self.path} has no camera {self.camera}. Give --camera {choices}.")
+
+    def _stored(self, tally: Counter[str]) -> Iterator[Columns]:
+        """The file's whole events, in blocks that are not empty."""
+        try:
+            yield from (block for block in self._source.blocks() if len(block["t"]))
+        except CutShortError:
+            tally["cut"] = 1
+
+    def _timed(self, tally: Counter[str]) -> Iterator[Columns]:
+        """The stored events with their times in µs."""
+        if self._camera_note:
+            notify(f"{self.path} {self._camera_note}")
+            self._camera_note = None
+        blocks, head = self._stored(tally), deque[Columns]()
+        if self._time_unit is None:
+            n_events = 0
+            while n_events < SAMPLE_EVENTS and (block := next(blocks, None)):
+                head.append(block)
+                n_events += len(block["t"])
+            if head:
+                self._time_unit = inferred_unit(join([*head]), complete=n_events < SAMPLE_EVENTS)
+        for block in chain((head.popleft() for _ in range(len(head))), blocks):
+            if not self._source.from_camera:
+                block["t"] = in_microseconds(block["t"], self.time_unit)
+            if self._source.offset_us:
+                block["t"] = block["t"] + self._source.offset_us
+            yield block
+
     def _inside(self, tally: Counter[str]) -> Iterator[Columns]:
         """The stored events that lie on the sensor, with polarity 0 or 1."""
         width, height, _ = self._size or (MAX_SIDE_PX, MAX_SIDE_PX, 2)
         reach_x = reach_y = n_events = 0
         polarities: set[int] = set()
-        try:
-            for block in self._source.blocks():
-                if not len(block["t"]):
-                    continue
-                n_events += len(block["t"])
-                block = block | {"p": _on(block["p"], polarities)}
-                x, y = _whole(block["x"]), _whole(block["y"])
-                last_x, last_y = x.max(), y.max()
-                if min(x.min(), y.min()) < 0 or last_x >= width or last_y >= height:
-                    block = take(block, (x >= 0) & (x < width) & (y >= 0) & (y < height))
-                    tally["outside"] += len(x) - len(block["t"])
-                    self._require_fit(tally["outside"], n_events, last_x, last_y)
-                    last_x, last_y = block["x"].max(initial=0), block["y"].max(initial=0)
-                reach_x, reach_y = max(reach_x, int(last_x)), max(reach_y, int(last_y))
-                if len(block["t"]):
-                    yield block
-        except CutShortError:
-            tally["cut"] = 1
+        for block in self._timed(tally):
+            n_events += len(block["t"])
+            block = block | {"p": _on(block["p"], polarities)}
+            x, y = _whole(block["x"]), _whole(block["y"])
+            last_x, last_y = x.max(), y.max()
+            if min(x.min(), y.min()) < 0 or last_x >= width or last_y >= height:
+                block = take(block, (x >= 0) & (x < width) & (y >= 0) & (y < height))
+                tally["outside"] += len(x) - len(block["t"])
+                self._require_fit(tally["outside"], n_events, last_x, last_y)
+                last_x, last_y = block["x"].max(initial=0), block["y"].max(initial=0)
+            reach_x, reach_y = max(reach_x, int(last_x)), max(reach_y, int(last_y))
+            if len(block["t"]):
+                yield block
         self._reach = reach_x + 1, reach_y + 1, 2
 
     def _require_fit(self, n_outside: int, n_events: int, last_x: int, last_y: int) -> None:
@@ -198,6 +260,12 @@ class EventFile:
             raise OddspikeError(
                 f"{self.path} is damaged or cut short ({error}). Copy or record it again."
             ) from error
+
+
+def _camera_note(cameras: list[Source]) -> str:
+    names = [f"{n} is {camera.name}" for n, camera in enumerate(cameras[:4]) if camera.name]
+    listed = f" ({', '.join(names)})" if names else ""
+    return f"holds {len(cameras)} cameras{listed}. Camera 0 was read; choose with --camera."
 
 
 def _on(p: np.ndarray, seen: set[int]) -> np.ndarray:
@@ -244,7 +312,7 @@ def open_events(
     time_unit: str | None = None,
     camera: int | None = None,
 ) -> EventFile:
-    """Open a recording for streaming. ``sensor_size`` is used if the file states none."""
+    """Open a recording for streaming. The parameters are those of ``read``."""
     return EventFile(path, sensor_size, time_unit=time_unit, camera=camera)
 
 
@@ -255,16 +323,19 @@ def read(
     time_unit: str | None = None,
     camera: int | None = None,
 ) -> Recording:
-    """Read a whole recording. ``sensor_size`` is used if the file states none."""
+    """Read a whole recording.
+
+    Args:
+        path: A file in any format.
+        sensor_size: The width and height in pixels, for a file that states none.
+        time_unit: "s", "ms", "us" or "ns", for a table that states none.
+        camera: Which of a file's cameras to read, counted from 0. By default the first.
+
+    Returns:
+        The events in time order, with times in µs, and any truth that the file holds.
+    """
     file = EventFile(path, sensor_size, time_unit=time_unit, camera=camera)
     recording = file.read()
     if file.size_inferred:
         note_inferred_size(path, recording.sensor_size)
     return recording
-
-
-def note_inferred_size(source: Path | str, size: SensorSize) -> None:
-    notify(
-        f"{source} states no sensor size; {size[0]}×{size[1]} was inferred from its events. "
-        "If that is wrong, give --sensor-size."
-    )

@@ -9,7 +9,7 @@ import numpy as np
 from oddspike.data.clock import is_sorted
 from oddspike.data.formats import writer_for
 from oddspike.data.formats.source import BLOCK_EVENTS, PER_EVENT_TRUTH, Header
-from oddspike.data.reading import as_sensor_size
+from oddspike.data.sensor_sizes import as_sensor_size
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic, refuse_existing
 from oddspike.recording import EVENT_DTYPE, Recording
@@ -59,7 +59,11 @@ def write(
             yield piece
 
     with atomic(path, force) as draft:
-        writer.write(draft, checked(), Header(size[0], size[1], start_us, end_us))
+        try:
+            writer.write(draft, checked(), Header(size[0], size[1], start_us, end_us))
+        except OSError as error:
+            error.filename = error.filename or str(path)
+            raise
     return n_events
 
 

@@ -5,35 +5,40 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from oddspike.data.datasets.antshapes import ANOMALIES_FILE, export_intervals, export_splits
+from oddspike.data.datasets.label_clock import from_start
 from oddspike.data.datasets.labels import Label, read_labels
-from oddspike.data.reading import EventFile, as_sensor_size, note_inferred_size
+from oddspike.data.datasets.listing import recordings_in
+from oddspike.data.reading import EventFile
+from oddspike.data.sensor_sizes import as_sensor_size, note_inferred_size
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.files import read_stamped
 from oddspike.lazy import LazySequence
-from oddspike.recording import SPLITS, Interval, Recording, SensorSize, Truth
+from oddspike.recording import SPLITS, Interval, Recording, SensorSize, Truth, make_events
 
 MANIFEST_FILE, LABELS_FILE = "dataset.json", "labels.csv"
-_NOT_A_RECORDING = re.compile(
-    r"(\.|~\$|__macosx$|@eadir$|readme\b|licen[cs]e\b|notes?\.txt$|labels\.csv$|icon\r$).*"
-    r"|.*(~|:zone\.identifier|\.(db|ini|lnk|bias|tmp_index|json|xml|ya?ml|toml|md|log|pdf"
-    r"|xlsx?|ods|docx?|png|jpe?g|gif|mp4|avi|mov))",
-    re.IGNORECASE | re.DOTALL,
-)
+_SIZE_SAMPLE_FILES = 8
 _LIKE_LABELS = re.compile(r"labels?.*\.(csv|tsv|txt|xlsx?|ods|numbers)", re.IGNORECASE)
 
 
 class DatasetFolder:
     """Simulated or recorded data. Recordings are read when they are asked for.
 
-    ``sensor_size`` is used for files that state none. With ``resize_to``, every recording is
-    rescaled to that size.
+    Args:
+        path: The folder that holds train/, val/ or test/.
+        sensor_size: The width and height in pixels, for files that state none.
+        resize_to: A width and height to which every recording is rescaled.
+        time_unit: "s", "ms", "us" or "ns", for tables that state none.
+        camera: Which camera to read from each file, counted from 0. By default the first.
+        expected_size: A model's size. Files whose size is neither stated nor given take it, unless
+            their events fill another sensor.
     """
 
     def __init__(
@@ -51,7 +56,8 @@ class DatasetFolder:
             cause = "is not a folder" if self.path.exists() else "does not exist"
             raise OddspikeError(f"{path} {cause}. Give a dataset folder, which holds train/.")
         self.time_unit, self.camera = time_unit, camera
-        sensor_size = sensor_size or expected_size
+        self._expected = None if expected_size is None else as_sensor_size(expected_size, path)
+        self._spans_us: dict[Path, tuple[int, int]] = {}
         self._given = None if sensor_size is None else as_sensor_size(sensor_size, path)
         self._resize_to = None if resize_to is None else as_sensor_size(resize_to, path)
         self._entries = _entries(self.path)
@@ -87,7 +93,8 @@ class DatasetFolder:
     def sensor_size(self) -> SensorSize:
         """As the first split's files state it, else as given, else one inferred for all files."""
         first_split = next(files for files in self._files.values() if files)
-        return self._resize_to or _first_stated_size(first_split) or self._size_for_unsized
+        size = self._resize_to or self._first_stated_size(first_split)
+        return size or self._open_sized(first_split[0]).sensor_size
 
     def files(self, split: str) -> list[Path]:
         """A split's recordings, in order of name. A split that is missing has none."""
@@ -95,52 +102,96 @@ class DatasetFolder:
             raise unknown_choice("split", split, SPLITS)
         return list(self._files[split])
 
-    def open(self, path: Path, sensor_size: Sequence[int] | None = None) -> EventFile:
-        """Open one of the folder's files with the folder's time unit and camera."""
-        return EventFile(path, sensor_size, time_unit=self.time_unit, camera=self.camera)
+    def contents(self, splits: Iterable[str] = SPLITS) -> list[Path]:
+        """The recordings of these splits, and then every file that their labels are read from."""
+        files = [path for split in splits for path in self.files(split)]
+        files += [marks for path in files if (marks := path.with_name(ANOMALIES_FILE)).exists()]
+        return files + [path for name, path in self._entries.items() if name == LABELS_FILE]
+
+    def open(
+        self,
+        path: Path,
+        sensor_size: Sequence[int] | None = None,
+        expected_size: Sequence[int] | None = None,
+    ) -> EventFile:
+        """One of the folder's files as an ``EventFile``, with the folder's time unit and camera."""
+        options: dict[str, Any] = {"time_unit": self.time_unit, "camera": self.camera}
+        return EventFile(path, sensor_size, expected_size=expected_size, **options)
 
     def recordings(self, split: str) -> LazySequence[Recording]:
         """Those of val/ and test/ have the intervals of labels.csv as their truth."""
         files = self.files(split)
-        for path in files[:1]:
-            self._labels_of(split, path)  # a faulty labels.csv is refused before any work is done
+        if files and split != "train" and not self._is_export:
+            _ = self._labels  # a faulty labels.csv is refused before any work is done
         return LazySequence(len(files), lambda i: self.read(split, files[i]))
 
     def intervals(self, split: str, path: Path) -> tuple[Interval, ...]:
         """The anomalous stretches of one of ``files(split)``, not yet clipped to its length."""
         labels = self._labels_of(split, path)
         if labels is None:
-            return () if split == "train" else (EventFile(path).truth or Truth()).intervals
+            return () if split == "train" else (self.open(path).truth or Truth()).intervals
         return tuple(label.interval for label in labels if label.interval is not None)
 
     def _labels_of(self, split: str, path: Path) -> list[Label] | None:
         """None where the folder does not say, so that the file's own truth stands."""
         if split != "train" and self._is_export:
-            first = next(EventFile(path).columns(), {"t": [0]})
+            first = next(self.open(path).columns(), {"t": [0]})
             marked = export_intervals(path, int(first["t"][0]))
             return [Label(path.name, interval, None) for interval in marked]
-        return None if split == "train" or self._labels is None else self._labels.get(path, [])
+        if split == "train" or self._labels is None:
+            return None
+        return from_start(path, self._labels, self._span_us)
+
+    def _span_us(self, path: Path) -> tuple[int, int]:
+        """A recording's start and end on its own clock. They take one pass, unless stated."""
+        if path not in self._spans_us:
+            file = self._open_sized(path)
+            stated = file.stated_start_us, file.stated_end_us
+            ends_us = (
+                []
+                if None not in stated
+                else file.retrying_unordered(
+                    lambda blocks: [int(t_us) for block in blocks for t_us in block["t"][[0, -1]]]
+                )
+            )
+            events = make_events(0, 0, ends_us, 0)
+            outline = Recording(events, (1, 1, 2), *stated)
+            self._spans_us[path] = outline.start_us, outline.end_us
+        return self._spans_us[path]
 
     def _find(self, split: str) -> list[Path]:
         folder = self._entries.get(split)
         return recordings_in(folder) if folder and folder.is_dir() else []
 
     @cached_property
-    def _size_for_unsized(self) -> SensorSize:
+    def _size_for_unsized(self) -> tuple[SensorSize | None, SensorSize | None]:
+        """The size of files that state none: one that is certain, or else one to expect."""
         camera = ((self.manifest or {}).get("scenario") or {}).get("camera", {})
         if "width" in camera and "height" in camera:
-            return as_sensor_size((camera["width"], camera["height"]), self.path)
+            return as_sensor_size((camera["width"], camera["height"]), self.path), None
+        if self._given:
+            return self._given, None
         paths = [path for files in self._files.values() for path in files]
-        if size := self._given or _first_stated_size(paths):
-            return size
-        widths, heights, _ = zip(*(EventFile(path).sensor_size for path in paths), strict=True)
+        if expected := self._expected or self._first_stated_size(paths):
+            unsized = (path for path in paths if self.open(path).stated_size is None)
+            sample = islice(unsized, _SIZE_SAMPLE_FILES)
+            shown = {self.open(path, None, expected).sensor_size for path in sample} - {expected}
+            return None, shown.pop() if len(shown) == 1 else expected
+        widths, heights, _ = zip(*(self.open(path).sensor_size for path in paths), strict=True)
         note_inferred_size(self.path, size := (max(widths), max(heights), 2))
-        return size
+        return size, None
+
+    def _first_stated_size(self, paths: list[Path]) -> SensorSize | None:
+        return next(filter(None, (self.open(path).stated_size for path in paths)), None)
+
+    def _open_sized(self, path: Path) -> EventFile:
+        file = self.open(path)
+        return file if file.stated_size else self.open(path, *self._size_for_unsized)
 
     def read(self, split: str, path: Path) -> Recording:
-        """One of ``files(split)``."""
-        file = self.open(path)
-        recording = (file if file.stated_size else self.open(path, self._size_for_unsized)).read()
+        """One of ``files(split)``, whole, with its labels as its truth."""
+        recording = self._open_sized(path).read()
+        self._spans_us[path] = recording.start_us, recording.end_us
         truth = recording.truth
         if split != "train":
             truth = truth or Truth()
@@ -178,13 +229,15 @@ class DatasetFolder:
                 for key in keys | {key.removesuffix(path.suffix) for key in keys}:
                     loose[_folded(key)].append(path)
         labels = defaultdict(list)
-        for label in read_labels(self._entries[LABELS_FILE]):
+        from_classes = {"source", "normal"} <= set(self.manifest or {})  # by one_class_folder
+        for label in read_labels(self._entries[LABELS_FILE], from_classes):
+            if label.interval is None:
+                continue
             matches = exact.get(label.file) or _loosely(label.file, loose)
-            if len(matches) == 1:
-                labels[matches[0]].append(label)
-            elif matches or label.interval is not None:
+            if len(matches) != 1:
                 raise self._unmatched(label, matches, list(exact))
-        return labels
+            labels[matches[0]].append(label)
+        return dict(labels)
 
     def _refuse_stray_labels(self) -> None:
         """Labels under another name would go unread, and every anomaly count as normal."""
@@ -213,7 +266,10 @@ def has_splits(path: Path) -> bool:
 def intervals_of(
     path: Path | str, *, time_unit: str | None = None, camera: int | None = None
 ) -> tuple[Interval, ...]:
-    """A recording's anomalous stretches: by the dataset folder that it lies in, else its own."""
+    """A recording's anomalous stretches: by the dataset folder that it lies in, else its own.
+
+    They count µs from its start. ``time_unit`` and ``camera`` are as in ``DatasetFolder``.
+    """
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
     if path.with_name(ANOMALIES_FILE).exists():
         return DatasetFolder(path.parents[1]).intervals("test", path)
@@ -225,23 +281,8 @@ def intervals_of(
     return (EventFile(path).truth or Truth()).intervals
 
 
-def recordings_in(folder: Path, above: tuple[Path, ...] = ()) -> list[Path]:
-    """Follows links, as people link their recordings in, but not around a loop."""
-    if folder.resolve() in above:
-        return []
-    found = []
-    for item in sorted(folder.iterdir()):
-        if not _NOT_A_RECORDING.fullmatch(item.name):
-            found += recordings_in(item, (*above, folder.resolve())) if item.is_dir() else [item]
-    return found
-
-
 def _entries(folder: Path) -> dict[str, Path]:
     return {item.name.lower(): item for item in sorted(folder.iterdir())}
-
-
-def _first_stated_size(paths: list[Path]) -> SensorSize | None:
-    return next(filter(None, (EventFile(path).stated_size for path in paths)), None)
 
 
 def _folded(name: str) -> str:
@@ -266,6 +307,6 @@ def _clipped(labels: list[Label], recording: Recording) -> tuple[Interval, ...]:
             raise OddspikeError(
                 f"{label.where}: {interval.start_us / 1e6:g} to {interval.end_us / 1e6:g} s lies "
                 f"outside {label.file}, which lasts {recording.duration_us / 1e6:g} s. "
-                "Count seconds from the recording's start."
+                "Count seconds from the recording's start, or name another unit, as in start_ms."
             )
     return tuple(intervals)

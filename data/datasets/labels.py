@@ -4,29 +4,32 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
+from oddspike.data.datasets.label_kinds import Kinds
+from oddspike.data.datasets.label_times import NUMBER, split_time_unit, time_us
 from oddspike.data.datasets.spreadsheet import DELIMITERS, encoding_of, rows
-from oddspike.data.formats.containers.tables import split_unit
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.recording import Interval
 
 COLUMNS = ("file", "start_s", "end_s", "kind")
-DEFAULT_KIND = "anomaly"
 MAX_BYTES = 1 << 26
 _MAX_TITLE_ROWS = 50
+_TIME = r"( ?(time|timestamp|ts|t))?"
 _NAMES = {
-    "file": r"(file|recording|clip)( ?name| path)?|name|path",
-    "start": r"(t |time )?(start|begin|from|onset)( ?time)?",
-    "end": r"(t |time )?(end|stop|to|offset)( ?time)?",
-    "kind": r"(anomaly )?(kind|type|label|class|category)|anomaly",
+    "file": r"(file|recording|clip|video|sequence)( ?name| path)?|name|path",
+    "start": rf"(t |time |anomaly )?(start|begin|from|onset){_TIME}|t ?(0|start)",
+    "end": rf"(t |time |anomaly )?(end|stop|to|offset){_TIME}|t ?(1|end)",
+    "duration": r"duration|length|dur",
+    "kind": r"(anomaly )?(kind|type|label|class|category)( ?(id|name))?|anomaly",
+    "anomalous": r"(is ?|has ?)?(anomaly|anomalous|abnormal)( flag)?",
+    "normal": r"(is ?)?normal",
+    "target": r"target|ground ?truth|gt|truth|status|y",
 }
-_NUMBER = re.compile(r"[+-]?(\d{1,18}\.?\d*|\.\d+)(e[+-]?\d\d?)?", re.IGNORECASE)
-_CLOCK = re.compile(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:\.\d*)?)")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_TIME_ROLES = ("start", "end", "duration")
+_ORIGINS = {"camera": r"\b(camera|abs|absolute|unix)\b", "start": r"\b(rel|relative|elapsed)\b"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -37,6 +40,8 @@ class Label:
     """None for a row that only lists a normal file."""
     where: str | None
     """The file and row, for messages. None if no person wrote it."""
+    origin: str | None = None
+    """What the header says that times count from: "start", or "camera" for its clock's zero."""
 
 
 def write_labels(path: Path | str, labels: Iterable[tuple[str, Interval]]) -> None:
@@ -58,8 +63,14 @@ def _from_text(cell: str) -> str:
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
-def read_labels(path: Path) -> list[Label]:
-    """Read the rows, whatever their delimiter, decimal mark, column order and title."""
+def read_labels(path: Path, kinds_are_classes: bool = False) -> list[Label]:
+    """Read the rows, whatever their delimiter, decimal mark, column order and title.
+
+    Args:
+        path: The CSV file.
+        kinds_are_classes: Whether kinds are the anomalous classes of a classification dataset, so
+            that one such as "0" or "background" does not mean normal.
+    """
     if path.stat().st_size > MAX_BYTES:
         raise OddspikeError(f"{path} is larger than 64 MiB. Split the dataset.")
     content = path.read_bytes()
@@ -67,87 +78,87 @@ def read_labels(path: Path) -> list[Label]:
     if encoding is None or content.startswith(b"PK"):
         raise OddspikeError(f"{path} is not a text file. Save it as CSV.")
     try:
-        return list(_labels(content.decode(encoding), path))
+        return list(_labels(content.decode(encoding), path, kinds_are_classes))
     except csv.Error as error:
         raise OddspikeError(f"{path} is not valid CSV ({error}). Save it again.") from error
 
 
-def _labels(text: str, path: Path) -> Iterator[Label]:
+def _labels(text: str, path: Path, kinds_are_classes: bool) -> Iterator[Label]:
     if not text.strip("\ufeff \t\r\n,;"):
         return
     delimiter, header_line, header = _find_header(text, path)
-    places = _places(header)
-    width = max(place for place, name in enumerate(header) if name) + 1
-    units_us = {role: split_unit(header[places[role]])[1] or 1e6 for role in ("start", "end")}
-    kinds: dict[str, str] = {}
+    columns = _columns(header)
+    width = max(column for column, name in enumerate(header) if name) + 1
+    times = {role: columns[role][0] for role in _TIME_ROLES if role in columns}
+    units_us = {role: _parsed(header[column])[1] or 1e6 for role, column in times.items()}
+    origin = _parsed(header[times["start"]])[2]
+    table = []
     for line, cells in rows(text, delimiter):
-        is_comment = cells[0].startswith("#") and not any(map(_NUMBER.fullmatch, cells))
-        if line <= header_line or is_comment or _places(cells) == places:
+        is_comment = cells[0].startswith("#") and not any(map(NUMBER.fullmatch, cells))
+        if line <= header_line or is_comment or _columns(cells) == columns:
             continue
-        where = f"{path}, row {line}"
         if any(cells[width:]):
             raise OddspikeError(
-                f"{where} has more cells than the header. Put quotes around a cell that holds "
-                f"{delimiter!r}, such as a number with a decimal comma."
+                f"{path}, row {line} has more cells than the header. Put quotes around a cell that "
+                f"holds {delimiter!r}, such as a number with a decimal comma."
             )
-        cell = {role: "".join(cells[place : place + 1]) for role, place in places.items()}
-        stated_us = {role: split_unit(f"t {cell[role]}") for role in units_us}
-        if all(name == "t" and unit_us for name, unit_us in stated_us.values()):  # a row of units
-            units_us = {role: unit_us or 1e6 for role, (_, unit_us) in stated_us.items()}
-            continue
-        kind = " ".join(_CONTROLS.sub(" ", cell.get("kind", "")).split())
-        cell["kind"] = kinds.setdefault(kind.casefold(), _from_text(kind))  # one kind, in any case
-        yield Label(_from_text(cell["file"]), _interval(cell, units_us, where), where)
+        cells += [""] * (len(header) - len(cells))
+        stated = {role: split_time_unit(f"t {cells[column]}") for role, column in times.items()}
+        if all(name == "t" and unit_us for name, unit_us in stated.values()):  # a row of units
+            units_us = {role: unit_us or 1e6 for role, (_, unit_us) in stated.items()}
+        else:
+            table.append((f"{path}, row {line}", cells, units_us))
+    kinds = Kinds(header, columns, [cells for _, cells, _ in table], kinds_are_classes)
+    for where, cells, units_us in table:
+        cell = {role: cells[column] for role, column in times.items()}
+        kind = kinds.of_row(cells, any(cell.values()), where)
+        interval = (
+            None if kind is None else Interval(*_span_us(cell, units_us, where), _from_text(kind))
+        )
+        yield Label(_from_text(cells[columns["file"][0]]), interval, where, origin)
 
 
-def _places(header: list[str]) -> dict[str, int]:
-    """Where each column is. Of two names for one, the usual one wins."""
-    places: dict[str, int] = {}
-    for place, cell in enumerate(header):
-        name = split_unit(cell)[0]
-        for role, names in _NAMES.items():
-            if re.fullmatch(names, name) and (role not in places or name == role):
-                places[role] = place
-    return places
+def _parsed(name: str) -> tuple[str, float | None, str | None]:
+    """A column's plain name, its unit in µs, and the origin of its times."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
+    origin = next((key for key, words in _ORIGINS.items() if re.search(words, spaced)), None)
+    plain, unit_us = split_time_unit(re.sub(_ORIGINS[origin], "", spaced) if origin else spaced)
+    is_time = any(re.fullmatch(_NAMES[role], plain) for role in _TIME_ROLES)
+    return (plain, unit_us, origin) if is_time else (split_time_unit(spaced)[0], None, None)
+
+
+def _columns(header: list[str]) -> dict[str, list[int]]:
+    """The columns that have each role. Of several, the one with the usual name comes first."""
+    names = [_parsed(cell)[0] for cell in header]
+    found = {
+        role: sorted(
+            (column for column, name in enumerate(names) if re.fullmatch(pattern, name)),
+            key=lambda column, role=role: names[column] != role,  # type: ignore[misc]
+        )
+        for role, pattern in _NAMES.items()
+    }
+    return {role: columns for role, columns in found.items() if columns}
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
+    nearest: list[str] = ["file", "start", "end"]
     for delimiter in DELIMITERS:
         for line, cells in islice(rows(text, delimiter), _MAX_TITLE_ROWS):
-            if {"file", "start", "end"} <= set(_places(cells)):
+            roles = {"end" if role == "duration" else role for role in _columns(cells)}
+            if not (missing := [role for role in ("file", "start", "end") if role not in roles]):
                 return delimiter, line, cells
-    raise OddspikeError(f"{path} has no header. Begin it with the row {','.join(COLUMNS)}.")
+            nearest = min(nearest, missing, key=len)
+    cause = "has no header" if len(nearest) == 3 else f"names no {' or '.join(nearest)} column"
+    raise OddspikeError(f"{path} {cause}. Begin it with the row {','.join(COLUMNS)}.")
 
 
-def _interval(cell: dict[str, str], units_us: dict[str, float], where: str) -> Interval | None:
-    kind = cell["kind"]
-    if kind.lower() == "normal" or not (cell["start"] or cell["end"] or kind):
-        return None
-    start_us, end_us = (_time_us(cell[role], units_us[role], role, where) for role in units_us)
+def _span_us(cell: dict[str, str], units_us: dict[str, float], where: str) -> tuple[int, int]:
+    last = "end" if "duration" not in cell or cell.get("end") else "duration"
+    start_us, last_us = (time_us(cell[r], units_us[r], r, where) for r in ("start", last))
+    end_us = last_us if last == "end" else start_us + last_us
     if end_us <= start_us:
         raise OddspikeError(
-            f"{where}: the interval from {cell['start']} to {cell['end']} is reversed or empty. "
-            "The end must come after the start."
+            f"{where}: the interval from {cell['start']} {'to' if last == 'end' else 'lasting'} "
+            f"{cell[last]} is reversed or empty. The end must come after the start."
         )
-    return Interval(start_us, end_us, kind or DEFAULT_KIND)
-
-
-def _time_us(cell: str, unit_us: float, role: str, where: str) -> int:
-    """From 1.5, 1,5, 1.5 s, 1,234.5 or 0:01.5. Of two kinds of mark, the last is the decimal."""
-    text = re.sub(r"[\s']", "", cell).replace("−", "-")
-    if "," in text and "." in text:
-        text = text.replace("," if text.rfind(",") < text.rfind(".") else ".", "")
-    elif unit_us < 1e6 and re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
-        raise OddspikeError(f"{where}: the comma in {cell!r} is ambiguous. Write no separators.")
-    text = text.replace(",", ".")
-    suffix = re.fullmatch(r"(.*\d)([^\W\d]+)", text)
-    if suffix and (own_unit_us := split_unit(f"t {suffix[2]}")[1]):
-        text, unit_us = suffix[1], own_unit_us
-    if clock := _CLOCK.fullmatch(text):
-        return round((int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Decimal(clock[3])) * 10**6)
-    if not _NUMBER.fullmatch(text):
-        raise OddspikeError(
-            f"{where}: the {role}, {cell!r}, is not a time. Give seconds from the recording's "
-            "start, such as 12.5."
-        )
-    return round(Decimal(text) * Decimal(str(unit_us)))
+    return start_us, end_us

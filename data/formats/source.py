@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,22 @@ from oddspike.recording import Truth
 BLOCK_EVENTS = 1 << 16
 """Small enough for a block's columns to stay in the processor's cache."""
 
+SAMPLE_EVENTS = 1 << 19
+"""What a file does not state is inferred from this many of its first events."""
+
 MAX_HEADER_BYTES = 1 << 24
 PER_EVENT_TRUTH = ("object_ids", "anomalous")
 
 Columns = dict[str, np.ndarray]
-"""Equally long arrays: x, y, t (whole µs) and p as stored, and any of ``PER_EVENT_TRUTH``."""
+"""Equally long arrays: x, y, t and p, and any of ``PER_EVENT_TRUTH``."""
 
 
 class FormatError(Exception):
     """The content is not what its format demands. The message gives the cause and the fix."""
+
+
+class NoEventsError(FormatError):
+    """The file is no recording at all, as opposed to a damaged one."""
 
 
 class CutShortError(Exception):
@@ -48,7 +56,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Source:
-    """An opened file, before its events are checked and put in order."""
+    """One camera's events in an opened file, before they are checked and put in order."""
 
     format: str
     blocks: Callable[[], Iterator[Columns]]
@@ -60,6 +68,23 @@ class Source:
     """Whether events lie in order of arrival, so that a long step back is a reset of the clock."""
     truth: Callable[[], Truth | None] = lambda: None
     """Reads the part of the truth that is not per event."""
+    time_unit: str | None = "us"
+    """The unit of the times in ``blocks``, or None if the file does not state it."""
+    offset_us: int = 0
+    """What to add to every time."""
+    name: str = ""
+    """What the file calls this camera, if anything."""
+
+
+def first_events(blocks: Callable[[], Iterator[Columns]], count: int = SAMPLE_EVENTS) -> Columns:
+    """At least ``count`` events from the start of a file, as stored, or all if it has fewer."""
+    parts, n_events = [], 0
+    with suppress(CutShortError):
+        for block in blocks():
+            parts.append(block)
+            if (n_events := n_events + len(block["t"])) >= count:
+                break
+    return join(parts) if parts else {name: np.empty(0, np.int64) for name in "xytp"}
 
 
 def records(path: Path, offset: int, dtype: np.dtype) -> Iterator[np.ndarray]:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,19 +21,40 @@ from oddspike.data.formats.source import (
 )
 from oddspike.errors import notify
 
+
+class Layout(NamedTuple):
+    """The lowest bit of each field in an address. jAER counts x and y from the bottom right."""
+
+    x: int
+    y: int
+    p: int
+    x_mask: int
+    y_mask: int
+    on: int = 1
+    not_an_event: int = 0
+    """The bits that mark frames, IMU samples and triggers."""
+
+
+_DVS128 = Layout(1, 8, 0, 127, 127, on=0, not_an_event=1 << 15)
+_DAVIS = Layout(12, 22, 11, 1023, 511, not_an_event=1 << 31 | 1 << 10)
 CHIPS = {
-    "dvs128": (128, 128),
-    "tmpdiff128": (128, 128),
-    "davis128": (128, 128),
-    "davis208": (208, 192),
-    "davis240": (240, 180),
-    "sbret": (240, 180),
-    "davis346": (346, 260),
-    "davis640": (640, 480),
+    "dvs128": (128, 128, _DVS128),
+    "tmpdiff128": (128, 128, _DVS128),
+    "dvs640": (640, 480, Layout(1, 11, 0, 1023, 1023)),
+    "dvs1280x720": (1280, 720, Layout(1, 12, 0, 2047, 1023)),
+    "davis128": (128, 128, _DAVIS),
+    "davis208": (208, 192, _DAVIS),
+    "davis240": (240, 180, _DAVIS),
+    "sbret": (240, 180, _DAVIS),
+    "davis346": (346, 260, _DAVIS),
+    "davis640": (640, 480, _DAVIS),
 }
-_DVS128_LAYOUT = ("dvs128", "tmpdiff128")
-_NOT_A_DAVIS_EVENT = 1 << 31 | 1 << 10
+"""The width, the height and the layout of addresses."""
+
+_UNNAMED_CHIPS = ("dvs128", "dvs640", "dvs1280x720", "davis240", "davis346", "davis640")
+_DAVIS_CAMERA, _STEREO_CAMERA = 0b1111, 1 << 15
 _SAMPLE_BLOCKS = 16
+_MAX_MISFIT_SHARE, _FEW_MISFITS, _MIN_CAMERA_SHARE = 0.05, 100, 0.001
 _RECORD = np.dtype((">u4", 2))
 
 
@@ -42,60 +65,86 @@ def recognise(path: Path, head: bytes) -> bool:
 def find_chip(name: str) -> str | None:
     """The entry of ``CHIPS`` that a camera's name, such as Davis346red, belongs to."""
     plain = re.sub(r"[^a-z0-9]|blue|red|color", "", name.lower())
-    return next((chip for chip in CHIPS if chip in plain), None)
+    return max((chip for chip in CHIPS if chip in plain), key=len, default=None)
 
 
-def open_source(path: Path) -> Source:
+def open_cameras(path: Path) -> list[Source]:
     text, offset = text_header(path, b"#", (b"#end of ascii header",))
     named = re.search(r"^#\s*AEChip:[ \t]*(\S+)", text, re.MULTILINE)
-    chip = find_chip(named[1].rpartition(".")[2]) if named else _chip_by_addresses(path, offset)
+    name = named[1].rpartition(".")[2] if named else ""
+    sample = _first_addresses(path, offset)
+    chip = find_chip(name) if named else _chip_by_addresses(path, sample, "v2e" in text)
     if chip is None:
         raise FormatError(
-            f"its chip, {named[1] if named else 'which it does not name'}, is not a DVS128 or a "
-            "known DAVIS. Name one on a header line such as '# AEChip: DAVIS346'"
+            f"its chip, {named[1] if named else 'which it does not name'}, is not a known DVS or "
+            "DAVIS. Name one on a header line such as '# AEChip: DAVIS346'"
         )
-    width, height = CHIPS[chip]
+    width, height, layout = CHIPS[chip]
+    if _n_misfits(sample, chip) > max(_MAX_MISFIT_SHARE * len(sample), _FEW_MISFITS):
+        raise FormatError(
+            f"its addresses are not those of the chip that it names, {name}. "
+            "Correct the header line that begins with '# AEChip:'"
+        )
+    camera_mask, cameras = 0, [0]
+    if layout == _DAVIS:
+        camera_mask, cameras = _davis_cameras(sample[sample & layout.not_an_event == 0], name)
+    elif layout == _DVS128 and "stereo" in name.lower():
+        camera_mask, cameras = _STEREO_CAMERA, [0, _STEREO_CAMERA]
 
-    def blocks() -> Iterator[Columns]:
+    def blocks(camera: int) -> Iterator[Columns]:
         for block in records(path, offset, _RECORD):
-            address, t_us = block[:, 0].astype(np.uint32), block[:, 1].astype(np.int64)
-            if chip in _DVS128_LAYOUT:
-                yield _dvs128(address, t_us)
-            else:
-                yield _davis(address, t_us, width, height)
+            address = block[:, 0].astype(np.uint32)
+            wanted = address & (layout.not_an_event | camera_mask) == camera
+            bits = address[wanted].view(np.int32)
+            yield {
+                "x": width - 1 - (bits >> layout.x & layout.x_mask),
+                "y": height - 1 - (bits >> layout.y & layout.y_mask),
+                "t": block[:, 1].astype(np.int64)[wanted],
+                "p": bits & 1 << layout.p == layout.on << layout.p,
+            }
 
-    return Source("aedat2", blocks, Header(width, height))
+    return [Source("aedat2", partial(blocks, camera), Header(width, height)) for camera in cameras]
 
 
-def _chip_by_addresses(path: Path, offset: int) -> str | None:
-    """Early files and simulators name no chip. Only a DVS128's addresses fit in 16 bits."""
-    parts = [np.zeros(1, np.uint32)]
+def _first_addresses(path: Path, offset: int) -> np.ndarray:
+    parts = [np.empty(0, np.uint32)]
     with suppress(CutShortError):
         for block in islice(records(path, offset, _RECORD), _SAMPLE_BLOCKS):
             parts.append(block[:, 0].astype(np.uint32))
-    address = np.concatenate(parts)
-    if address.max() < 1 << 16:
-        return "dvs128"
-    bits = address[address & _NOT_A_DAVIS_EVENT == 0]
-    last_x, last_y = (bits >> 12 & 1023).max(), (bits >> 22).max()
-    for chip in ("davis240", "davis346", "davis640"):
-        if last_x < CHIPS[chip][0] and last_y < CHIPS[chip][1]:
-            notify(
-                f"{path} names no chip, and was read as a {chip.upper()}. If that is wrong, add a "
-                "header line such as '# AEChip: DAVIS346'."
-            )
+    return np.concatenate(parts)
+
+
+def _n_misfits(address: np.ndarray, chip: str) -> int:
+    """How many addresses lie outside the chip, or set a bit that it does not use."""
+    width, height, layout = CHIPS[chip]
+    bits = address[address & layout.not_an_event == 0] if layout == _DAVIS else address
+    used = layout.x_mask << layout.x | layout.y_mask << layout.y | 1 << layout.p
+    unused = 0xFFFFFFFF & ~(used | layout.not_an_event | (1023 if layout == _DAVIS else 0))
+    x, y = bits >> layout.x & layout.x_mask, bits >> layout.y & layout.y_mask
+    return int(np.count_nonzero((x >= width) | (y >= height) | (bits & unused != 0)))
+
+
+def _chip_by_addresses(path: Path, address: np.ndarray, from_v2e: bool) -> str | None:
+    """Early files and simulators name no chip: take the first that all the addresses fit."""
+    davis_events = address[address & _DAVIS.not_an_event == 0]
+    n_with_low_bits = np.count_nonzero(davis_events & 1023 > _DAVIS_CAMERA)
+    like_a_davis = n_with_low_bits <= _MAX_MISFIT_SHARE * len(davis_events)
+    for chip in _UNNAMED_CHIPS[from_v2e:]:  # v2e never writes a DVS128's addresses
+        if (like_a_davis or CHIPS[chip][2] != _DAVIS) and not _n_misfits(address, chip):
+            if chip != "dvs128":
+                notify(
+                    f"{path} names no chip, and was read as a {chip.upper()}. If that is wrong, "
+                    "add a header line such as '# AEChip: DAVIS346'."
+                )
             return chip
     return None
 
 
-def _dvs128(address: np.ndarray, t_us: np.ndarray) -> Columns:
-    is_event = address & 1 << 15 == 0
-    bits = ~address[is_event].astype(np.int16)  # jAER stores x, y and polarity all reversed
-    return {"x": bits >> 1 & 127, "y": bits >> 8 & 127, "t": t_us[is_event], "p": bits & 1}
-
-
-def _davis(address: np.ndarray, t_us: np.ndarray, width: int, height: int) -> Columns:
-    is_event = address & _NOT_A_DAVIS_EVENT == 0
-    bits = address[is_event].view(np.int32)
-    x, y = width - 1 - (bits >> 12 & 1023), height - 1 - (bits >> 22)
-    return {"x": x, "y": y, "t": t_us[is_event], "p": bits >> 11 & 1}
+def _davis_cameras(address: np.ndarray, name: str) -> tuple[int, list[int]]:
+    """The mask and the values of the camera's number, in low bits that one DAVIS leaves at 0."""
+    counts = np.bincount(address & 1023, minlength=1)
+    numbers = np.flatnonzero(counts > _MIN_CAMERA_SHARE * len(address))
+    last = int(numbers.max(initial=0))
+    if 0 < last <= _DAVIS_CAMERA and (len(numbers) > 1 or "multi" in name.lower()):
+        return _DAVIS_CAMERA, list(range(last + 1))
+    return 0, [0]

@@ -6,6 +6,7 @@ and a damaged length is never allocated.
 
 import struct
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -46,7 +47,8 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def open_source(path: Path) -> Source:
+def read_header(path: Path) -> tuple[Decompress, int, int, bytes]:
+    """The decompressor, the offsets of the first packet and of the index, and the streams' XML."""
     with path.open("rb") as file:
         file.seek(len(MAGIC))
         length = int.from_bytes(file.read(4), "little")
@@ -57,15 +59,32 @@ def open_source(path: Path) -> Source:
     compression_at, index_at = _field(table, 0), _field(table, 1)
     decompress = _DECOMPRESS[_INT32(table, compression_at)[0] if compression_at else 0]
     index_offset = struct.unpack_from("<q", table, index_at)[0] if index_at else -1
-    stream, header = _event_stream(bytes(_vector(table, 2, 1)))
+    return decompress, first_packet, index_offset, bytes(_vector(table, 2, 1))
 
-    def blocks() -> Iterator[Columns]:
+
+def open_cameras(path: Path) -> list[Source]:
+    decompress, first_packet, index_offset, description = read_header(path)
+
+    def blocks(stream: int) -> Iterator[Columns]:
         packets = _packets(path, first_packet, index_offset, stream)
         for block in _unpacked(packets, decompress):
             events = np.frombuffer(block, _EVENT)
             yield {name: events[name].copy() for name in "xytp"}
 
-    return Source("aedat4", blocks, header)
+    sources = []
+    for node in sorted(ElementTree.fromstring(description).iterfind("node/node"), key=_number):
+        found = {attr.get("key", ""): attr.text or "" for attr in node.iter("attr")}
+        if found.get("typeIdentifier") == "EVTS":
+            header = Header.pick(found | {"width": found["sizeX"], "height": found["sizeY"]})
+            name = found.get("source", "")
+            sources.append(Source("aedat4", partial(blocks, _number(node)), header, name=name))
+    if not sources:
+        raise FormatError("it has no stream of events. Record with the camera's events connected")
+    return sources
+
+
+def _number(stream: ElementTree.Element) -> int:
+    return int(stream.attrib["name"])
 
 
 def _field(buffer: memoryview, number: int) -> int:
@@ -86,18 +105,6 @@ def _vector(buffer: memoryview, number: int, item_bytes: int) -> memoryview:
     if not 0 <= start <= end <= len(buffer):
         raise ValueError("a packet is shorter than it says")
     return buffer[start:end]
-
-
-def _event_stream(description: bytes) -> tuple[int, Header]:
-    """The number and the header of the first stream of events."""
-    streams = {
-        int(node.attrib["name"]): {attr.get("key", ""): attr.text for attr in node.iter("attr")}
-        for node in ElementTree.fromstring(description).iterfind("node/node")
-    }
-    for number, found in sorted(streams.items()):
-        if found.get("typeIdentifier") == "EVTS":
-            return number, Header.pick(found | {"width": found["sizeX"], "height": found["sizeY"]})
-    raise FormatError("it has no stream of events. Record with the camera's events connected")
 
 
 def _packets(path: Path, offset: int, index_offset: int, stream: int) -> Iterator[bytes]:

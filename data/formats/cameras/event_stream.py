@@ -18,7 +18,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"Event Stream\x02")
 
 
-def open_source(path: Path) -> Source:
+def open_cameras(path: Path) -> list[Source]:
     with path.open("rb") as file:
         *_, kind, width, height = _HEADER.unpack(file.read(_HEADER.size))
         file.seek(max(_HEADER.size, path.stat().st_size - 4096))
@@ -43,4 +43,4 @@ def open_source(path: Path) -> Source:
         if (ending := tail.rstrip(_FILLERS[kind])) and ending[-4:] != last_position:
             raise CutShortError
 
-    return Source("es", blocks, Header(width, height))
+    return [Source("es", blocks, Header(width, height))]

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oddspike.data.formats.source import Columns
+from oddspike.data.formats.source import Columns, take
 
 _ROW, _SINGLE, _BASE, _VECTOR_12, _VECTOR_8, _TIME_LOW, _TIME_HIGH = 0, 2, 3, 4, 5, 6, 8
+_EXPOSURE_ROW = 1
+"""Begins a row of exposure measurements, which OpenEB skips up to the next row of events."""
+
 _VALUE, _PIXEL, _POLARITY = 0xFFF, 0x7FF, 0x800
 
 _BITS = np.arange(1 << 12)[:, None] >> np.arange(12) & 1
@@ -66,12 +69,12 @@ class _Vectors:
 
 
 def evt3_blocks(blocks: Iterator[np.ndarray]) -> Iterator[Columns]:
-    clock, vectors, rows = _Clock(), _Vectors(), np.zeros(1, np.uint16)
+    clock, vectors, rows = _Clock(), _Vectors(), np.array([_EXPOSURE_ROW << 12], np.uint16)
     for words in blocks:
         kinds = (words >> 12).astype(np.uint8)
-        is_row, is_time = kinds == _ROW, (kinds == _TIME_LOW) | (kinds == _TIME_HIGH)
+        is_row, is_time = kinds <= _EXPOSURE_ROW, (kinds == _TIME_LOW) | (kinds == _TIME_HIGH)
         is_vector = (kinds == _VECTOR_12) | (kinds == _VECTOR_8)
-        rows = np.append(rows[-1], words.compress(is_row) & _PIXEL)
+        rows = np.append(rows[-1], words.compress(is_row))
         times_us = clock.times(words.compress(is_time))
         first_x, polarity, masks = vectors.decode(words.compress(is_vector | (kinds == _BASE)))
 
@@ -88,12 +91,8 @@ def evt3_blocks(blocks: Iterator[np.ndarray]) -> Iterator[Columns]:
             vector = np.repeat(np.arange(len(masks)), n_set)
             table_at = (masks * 12 - (np.cumsum(n_set) - n_set))[vector] + np.arange(len(slots))
             x[slots], on[slots] = first_x[vector] + _NTH_SET[table_at], polarity[vector] != 0
-        block = {
-            "x": x,
-            "y": _latest(is_row, rows, at),
-            "t": _latest(is_time, times_us, at),
-            "p": on,
-        }
-        if times_us[0] < 0:
-            block = {name: column[block["t"] >= 0] for name, column in block.items()}
+        row = _latest(is_row, rows, at)
+        block = {"x": x, "y": row & _PIXEL, "t": _latest(is_time, times_us, at), "p": on}
+        if times_us[0] < 0 or rows.max() >> 12 != _ROW:
+            block = take(block, (block["t"] >= 0) & (row >> 12 == _ROW))
         yield block

@@ -22,17 +22,26 @@ _EVT2_TIME_HIGH, _EVT2_KINDS = 8, (0, 1, 8, 10, 14, 15)
 _DAT_OPENINGS = (b"\x00\x08", b"\x0c\x08")
 """The type and the size of an event, for the two types that are changes in brightness."""
 
+_CAMERAS = {
+    (640, 480): ((21, 23, 25, 28, 29, 33, 34, 35, 40, 41, 151, 153, 161, 162), "gen3"),
+    (1280, 720): ((26, 30, 31, 32, 39, 46, 48, 49, 50, 58, 154), "gen4|imx636"),
+    (320, 320): ((59, 64), "genx320"),
+}
+"""For each size, OpenEB's system IDs and the names of the sensors."""
+
 
 def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"% ") and (bool(_SIGNS.search(head)) or not is_text(head))
 
 
-def open_source(path: Path) -> Source:
+def open_cameras(path: Path) -> list[Source]:
     text, offset = text_header(path, b"% ", (b"% end",))
     text = text.lower()
     width, height = (_number(text, rf"[ ;]{side}[ =](\d+)") for side in ("width", "height"))
     if geometry := re.search(r"% geometry (\d+)x(\d+)", text):
         width, height = int(geometry[1]), int(geometry[2])
+    if width is None or height is None:
+        width, height = _size_of_camera(text) or (None, None)
     with path.open("rb") as file:
         file.seek(offset)
         opening = file.read(4096)
@@ -40,14 +49,23 @@ def open_source(path: Path) -> Source:
 
     def blocks() -> Iterator[Columns]:
         if name == "dat":
-            decoded = _dat_blocks(path, offset + 2, _number(text, r"% version (\d)") or 2)
-        elif name == "evt2":
-            decoded = _evt2_blocks(path, offset)
-        else:
-            decoded = evt3_blocks(records(path, offset, np.dtype("<u2")))
-        return (block | {"t": block["t"] + t0_us} for block in decoded) if t0_us else decoded
+            return _dat_blocks(path, offset + 2, _number(text, r"% version (\d)") or 2)
+        if name == "evt2":
+            return _evt2_blocks(path, offset)
+        return evt3_blocks(records(path, offset, np.dtype("<u2")))
 
-    return Source(name, blocks, Header(width, height), 1 << (34 if name == "evt2" else 32))
+    period_us = 1 << (34 if name == "evt2" else 32)
+    return [Source(name, blocks, Header(width, height), period_us, offset_us=t0_us)]
+
+
+def _size_of_camera(text: str) -> tuple[int, int] | None:
+    """Older headers give no size, but name the camera by its number or by its sensor."""
+    system_id = _number(text, r"% system_id (\d{1,9})")
+    for size, (system_ids, sensors) in _CAMERAS.items():
+        named = re.search(rf"% (plugin_name hal_plugin_|sensor_name )({sensors})", text)
+        if named or system_id in system_ids:
+            return size
+    return None
 
 
 def _number(text: str, pattern: str) -> int | None:

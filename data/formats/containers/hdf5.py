@@ -1,7 +1,7 @@
 """HDF5 in the layouts of DSEC, Prophesee, v2e and MVSEC, and any other with t, x, y and p."""
 
+import io
 import math
-import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from oddspike.data.formats.containers.arrays import event_blocks, stated_header
-from oddspike.data.formats.source import Columns, FormatError, Header, Source
+from oddspike.data.formats.containers.arrays import METADATA, table_cameras
+from oddspike.data.formats.source import FormatError, Header, Source
 from oddspike.recording import EVENT_DTYPE, Recording
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _ECF_FILTER = 0x8ECF
 _CACHE_BYTES = 1 << 25
 _CHUNK_EVENTS = 1 << 14
+_SIGNS_OF_MICROSECONDS = re.compile(r"CD/events|(.*/)?(t_offset|ms_to_idx|ms_map_idx)")
+"""Datasets in the layouts of Prophesee, DSEC and M3ED, which all prescribe µs."""
 
 
 def recognise(path: Path, head: bytes) -> bool:
@@ -26,20 +28,21 @@ def recognise(path: Path, head: bytes) -> bool:
 
 @contextmanager
 def _contents(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """The datasets that are stored within the file, and the attributes of its groups."""
+    """The datasets that are stored within the file, and its ``METADATA`` attributes."""
     import h5py
     import hdf5plugin  # noqa: F401 (registers Blosc, Zstandard and other filters)
 
     with h5py.File(path, "r", rdcc_nbytes=_CACHE_BYTES, locking=False) as file:
-        datasets, attributes = {}, dict(file.attrs)
+        datasets, attributes = {}, {}
 
         def visit(name: str, item: Any) -> None:
             is_array = isinstance(item, h5py.Dataset) and item.shape is not None
             if is_array and not (item.external or item.is_virtual):
                 datasets[name] = item
-            if posixpath.basename(name) in ("events", "CD"):
-                attributes.update(item.attrs)
+            for key in filter(METADATA.fullmatch, map(str, item.attrs)):
+                attributes[f"{name}/{key}".lstrip("/")] = np.asarray(item.attrs[key])
 
+        visit("", file)
         file.visititems(visit)
         yield datasets, attributes
 
@@ -75,28 +78,52 @@ class _Stored:
             raise ValueError(f"{dataset.name} claims {self.shape[0]:,} rows that it does not hold")
 
 
-def open_source(path: Path) -> Source:
-    with _contents(path) as (datasets, attributes):
-        small = {name: item for name, item in datasets.items() if math.prod(item.shape) <= 3}
-        found = {name: np.asarray(value) for name, value in attributes.items()}
-        found |= {name: np.asarray(item[()]) for name, item in small.items() if "/" not in name}
-    if geometry := re.search(r"(\d+)x(\d+)", str(found.get("geometry"))):
-        found["sensor_size"] = np.array(geometry.groups(), int)
-    offset_us = int(found["t_offset"].item()) if "t_offset" in found else 0
+def open_cameras(path: Path) -> list[Source]:
+    with _contents(path) as (datasets, metadata):
+        small = (name for name, item in datasets.items() if math.prod(item.shape) <= 3)
+        metadata |= {
+            name: np.asarray(datasets[name][()]) for name in filter(METADATA.fullmatch, small)
+        }
+        ours = "width" in metadata and getattr(datasets.get("events/t"), "chunks", None) == (
+            _CHUNK_EVENTS,
+        )
+        in_us = ours or any(map(_SIGNS_OF_MICROSECONDS.fullmatch, datasets))
 
-    def blocks() -> Iterator[Columns]:
+    @contextmanager
+    def arrays() -> Iterator[dict[str, _Stored]]:
         with _contents(path) as (datasets, _):
-            for block in event_blocks({name: _Stored(item) for name, item in datasets.items()}):
-                yield block | {"t": block["t"] + offset_us} if offset_us else block
+            yield {name: _Stored(item) for name, item in datasets.items()}
 
-    return Source("hdf5", blocks, stated_header(found), from_camera=False)
+    return table_cameras("hdf5", arrays, metadata, in_us)
+
+
+class _Output(io.FileIO):
+    """A file that keeps its write errors for later, as HDF5 crashes when it closes after one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
 
 
 def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
     """DSEC's layout, uncompressed so that any HDF5 reader opens it."""
     import h5py
 
-    with h5py.File(path, "w", locking=False) as file:
+    with _Output(path, "w+") as output, h5py.File(output, "w") as file:
         file.attrs.update(header.stated())
         columns = {
             name: file.create_dataset(
@@ -106,6 +133,10 @@ def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
         }
         for piece in pieces:
             for name, column in columns.items():
+                if output.error:
+                    raise output.error
                 start = len(column)
                 column.resize((start + len(piece.events),))
                 column[start:] = np.ascontiguousarray(piece.events[name])
+    if output.error:
+        raise output.error

@@ -4,6 +4,7 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -11,16 +12,14 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from oddspike.data.formats.containers.arrays import event_blocks, stated_header
+from oddspike.data.formats.containers.arrays import METADATA, table_cameras
 from oddspike.data.formats.source import (
     PER_EVENT_TRUTH,
-    Columns,
-    CutShortError,
     FormatError,
-    Header,
+    NoEventsError,
     Source,
 )
-from oddspike.recording import Interval, Truth
+from oddspike.recording import EVENT_DTYPE, Interval, Truth
 
 EXTRAS = "extras/"
 _MAX_DEFLATE_RATIO = 1032
@@ -43,9 +42,7 @@ class _Npy:
         if self.cut:
             self.shape = (self._n_stored // math.prod(self.shape[1:]), *self.shape[1:])
 
-    def whole(self, max_items: float = math.inf) -> np.ndarray:
-        if math.prod(self.shape) > max_items:
-            raise ValueError(f"an array of shape {self.shape} stands where a number should")
+    def whole(self) -> np.ndarray:
         flat = self._read(0, 0, math.prod(self.shape))
         return flat.reshape(self.shape, order="F" if self._fortran else "C").copy()
 
@@ -100,19 +97,29 @@ def _is_npy(path: Path) -> bool:
         return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
 
 
-def open_source(path: Path) -> Source:
+def open_cameras(path: Path) -> list[Source]:
     with _arrays(path) as arrays:
-        names = arrays.keys() & {"sensor_size", *Header.__annotations__}
-        header = stated_header({name: arrays[name].whole(max_items=3) for name in names})
+        if not arrays:
+            raise NoEventsError("it is a zip archive with no numpy arrays. Unpack it")
+        metadata = {
+            name: array.whole()
+            for name, array in arrays.items()
+            if METADATA.fullmatch(name)
+            and math.prod(array.shape) <= 3
+            and not array.dtype.hasobject
+        }
+        # oddspike's writer is known by its sorted members and its types.
+        types = {name: array.dtype for name, array in arrays.items()}
+        ours = [*types] == sorted(types) and "width" in types
+        ours = ours and all(types.get(name) == EVENT_DTYPE[name] for name in "xytp")
 
-    def blocks() -> Iterator[Columns]:
+    @contextmanager
+    def without_extras() -> Iterator[dict[str, _Npy]]:
         with _arrays(path) as arrays:
-            yield from event_blocks({n: a for n, a in arrays.items() if not n.startswith(EXTRAS)})
-            if any(array.cut for array in arrays.values()):
-                raise CutShortError
+            yield {name: array for name, array in arrays.items() if not name.startswith(EXTRAS)}
 
-    name = "npy" if _is_npy(path) else "npz"
-    return Source(name, blocks, header, from_camera=False, truth=partial(_truth, path))
+    sources = table_cameras("npy" if _is_npy(path) else "npz", without_extras, metadata, ours)
+    return [replace(source, truth=partial(_truth, path)) for source in sources]
 
 
 def _truth(path: Path) -> Truth | None:

@@ -9,17 +9,18 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
 from oddspike.data.datasets.spreadsheet import DELIMITERS, encoding_of, rows
 from oddspike.data.formats.containers.tables import (
-    in_microseconds,
+    by_camera,
     role_of,
     roles_by_content,
     roles_by_name,
+    time_unit_in,
 )
 from oddspike.data.formats.source import (
     BLOCK_EVENTS,
@@ -27,6 +28,7 @@ from oddspike.data.formats.source import (
     CutShortError,
     FormatError,
     Header,
+    NoEventsError,
     Source,
     is_text,
 )
@@ -35,11 +37,11 @@ from oddspike.recording import Recording
 _HEAD_BYTES, _BLOCK_CHARS = 1 << 16, 1 << 20
 _SAMPLE_ROWS = 200
 _NUMBER = re.compile(
-    r"[+\-−]?(\d[\d.,\xa0\u202f]*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off", re.IGNORECASE
+    r"[+\-−]?(\d[\d.,\xa0\u202f]*|[.,]\d+)(e[+-]?\d+)?|true|false|on|off|left|right", re.IGNORECASE
 )
 _COMMENT = re.compile(r"%|#(?![A-Z/0]+[!?]|N/A)|```")  # but not a spreadsheet's #DIV/0!
 _THIN_SPACES = {0xA0: "", 0x202F: ""}
-_WORDS = {"true": "1", "on": "1", "false": "0", "off": "0"}
+_WORDS = {"true": "1", "on": "1", "false": "0", "off": "0", "left": "0", "right": "1"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class _Layout:
     names: list[str]
     """The header's cells, if there is a header."""
     places: list[int]
-    """The four columns that are read: x, y, t and p in turn if they are named."""
+    """The columns that are read: four, or if they are named x, y, t, p and any camera in turn."""
     named: bool
     dtype: np.dtype
     marks: dict[int, str]
@@ -61,7 +63,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return is_text(head) and not head.startswith(b"#!AER")
 
 
-def open_source(path: Path) -> Source:
+def open_cameras(path: Path) -> list[Source]:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     # Events are ASCII, so only a title or the header can hold anything else.
@@ -74,11 +76,22 @@ def open_source(path: Path) -> Source:
         tables = _tables(path, encoding, layout)
         for first in tables:
             order = _roles(first, layout)
-            name = layout.names[layout.places[order["t"]]] if layout.names else "t"
-            yield from in_microseconds(_columns(first, tables, order), name.partition("@")[0])
+            for table in chain([first], tables):
+                yield {role: table[str(place)].copy() for role, place in order.items()}
 
     header = _header(lines[: layout.first_line - 1], layout.names)
-    return Source("text", blocks, header, from_camera=False)
+    names = [layout.names[place] for place in layout.places if place < len(layout.names)]
+    unit = time_unit_in(*(name.partition("@")[0] for name in names))
+    rows_text = "".join(lines[layout.first_line - 1 :])
+    if (
+        not unit
+        and any("@" in name for name in names)
+        and "." not in rows_text
+        and not layout.marks
+    ):
+        unit = "us"  # the header of faery and of oddspike
+    source = Source("text", blocks, header, from_camera=False, time_unit=unit)
+    return by_camera(source) if len(layout.places) > 4 else [source]
 
 
 def _is_event(cells: list[str], least: int = 4) -> bool:
@@ -118,8 +131,14 @@ def _find_layout(lines: list[str]) -> _Layout:
         first_line = n
     last_title = [*above.values()][-1] if above else []
     places = named or [place for place, cell in enumerate(sample[0]) if cell]
-    if len(places) != 4:
-        raise FormatError(f"it has {len(places)} unnamed columns. Name four of them t, x, y and p")
+    if named and not _NUMBER.fullmatch("".join(sample[0][named[-1] :][:1])):
+        places = named[:4]  # a column that gives the camera's model
+    elif not named and "signal/noise" in "".join(lines[: first_line - 1]):
+        places = places[:4]  # v2e's fifth column marks the noise that it added
+    if not named and len(places) != 4:
+        raise NoEventsError(
+            f"it has {len(places)} unnamed columns. Name four of them t, x, y and p"
+        )
     if not named and len(last_title) == len(sample[0]):
         names = last_title
     # Unix times in ns have more digits than a float holds.
@@ -136,7 +155,7 @@ def _layout_without_events(lines: list[str]) -> _Layout:
     for delimiter in DELIMITERS:
         if filled and (places := _named_places(names := _names(filled[-1], delimiter))):
             return _Layout(delimiter, len(lines) + 1, names, places, True, np.dtype("f8"), {})
-    raise FormatError("it is text, but has no rows of four numbers. Give each row t, x, y and p")
+    raise NoEventsError("it is text, but has no rows of four numbers. Give each row t, x, y and p")
 
 
 def _marks(numbers: list[str], delimiter: str) -> dict[int, str]:
@@ -213,7 +232,7 @@ def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
 def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple]:
     """Row by row, for quotes, comments, empty rows, repeated headers and true or false."""
     marks = layout.marks | _THIN_SPACES | {ord("−"): "-"}
-    casts = [layout.dtype[i].type for i in range(4)]
+    casts = [layout.dtype[i].type for i in range(len(layout.places))]
     for line, cells in rows(text, layout.delimiter):
         if _COMMENT.match(cells[0]) or cells == layout.names or cells == ["\x1a"]:
             continue
@@ -230,19 +249,11 @@ def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple
 
 def _roles(table: np.ndarray, layout: _Layout) -> dict[str, int]:
     if layout.named:
-        return {role: i for i, role in enumerate("xytp")}
+        return {role: i for i, role in enumerate([*"xytp", "camera"][: len(layout.places)])}
     order = roles_by_content([table[str(i)] for i in range(4)])
     if layout.names and role_of(layout.names[layout.places[order["x"]]]) == "y":
         order["x"], order["y"] = order["y"], order["x"]
     return order
-
-
-def _columns(
-    first: np.ndarray, rest: Iterator[np.ndarray], order: dict[str, int]
-) -> Iterator[Columns]:
-    for tables in ([first], rest):
-        for table in tables:
-            yield {role: table[str(place)].copy() for role, place in order.items()}
 
 
 def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
