@@ -16,7 +16,7 @@ from oddspike.spikes import Spikes
 SYNAPSE_WORK = ("conv_synapse", "dense_synapse", "message")
 NEURON_WORK = ("idle_neuron", "active_neuron", "spike")
 """The names of the fields of ``Costs``."""
-_SAMPLED_STEPS = 48
+_SAMPLED_CYCLES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +28,14 @@ class _Route:
     """For each source neuron, the tile under it. None if its work spreads over all the cores."""
 
 
-def measure_activity(network: Network, fit: Fit, inputs: Spikes) -> dict[str, np.ndarray]:
-    """For each kind of work, its count by step and core, on a few steps spread over the input.
+def measure_activity(
+    network: Network, fit: Fit, inputs: Spikes, period: int = 1
+) -> dict[str, np.ndarray]:
+    """For each kind of work, its count by step and core, on some cycles spread over the input.
 
-    A neuron is active if it spikes or has a voltage. A convolution's work for a spike is laid on
-    the cores under that spike, which overstates the busiest core a little.
+    A cycle is ``period`` steps in a row, among which the work may differ a lot. A neuron is active
+    if it spikes or has a voltage. A convolution's work for a spike is assigned to the cores at
+    that spike's position, which overstates the busiest core a little.
     """
     engine, known = FastEngine(with_all_outputs(network), keep_voltages=True), rules.shapes(network)
     routes = [
@@ -40,11 +43,11 @@ def measure_activity(network: Network, fit: Fit, inputs: Spikes) -> dict[str, np
     ]
     cores = [placement.core_of_neuron() for placement in fit.placements]
     past: deque[dict[str, Spikes]] = deque(maxlen=1 + max(rules.longest_delays(network).values()))
-    sampled = []
+    sampled, spacing = [], -(-inputs.n_steps // period // _SAMPLED_CYCLES) or 1
     for step in range(inputs.n_steps):
         given = inputs.steps(step, step + 1)
         past.appendleft({INPUT: given} | engine.run(given))
-        if (inputs.n_steps - 1 - step) % -(-inputs.n_steps // _SAMPLED_STEPS):
+        if (inputs.n_steps - 1 - step) // period % spacing:
             continue
         voltages, layers = engine.voltages(), []
         for placement, core, own in zip(fit.placements, cores, routes, strict=True):

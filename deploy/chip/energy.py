@@ -9,9 +9,11 @@ from oddspike.deploy.chip.activity import NEURON_WORK, SYNAPSE_WORK, measure_act
 from oddspike.deploy.chip.arithmetic import arithmetic_energy_uj
 from oddspike.deploy.chip.mapping import Fit, fit
 from oddspike.deploy.chip.target import Costs, Target, load_target
+from oddspike.deploy.rules import shapes
 from oddspike.network import Network
 from oddspike.ops import LayerOps
 from oddspike.recording import WINDOW_US
+from oddspike.registers import sends_values
 from oddspike.spikes import Spikes
 
 Range = dict[str, float]
@@ -44,14 +46,19 @@ def estimate(
 ) -> dict[str, Any]:
     """Energy, power and time for each 50 ms of this input, as JSON.
 
-    ``host_ops`` and ``host_ms`` are the host's counted work and measured time for 50 ms. A target
-    without constants borrows none: the estimate is then for Loihi 1, and says so.
+    Args:
+        network: The integer network.
+        inputs: Typical input, at least one step of it.
+        step_us: The mean time from one step to the next.
+        target: A chip, its name or its file. Without costs of its own, Loihi 1 stands in for it.
+        host_ops: The host's counted work for 50 ms.
+        host_ms: The host's measured CPU time for 50 ms.
     """
     asked = load_target(target)
     chip = asked if asked.costs else load_target(_STAND_IN)
     placed = fit(network, chip)
-    work = measure_activity(network, placed, inputs)
     steps = WINDOW_US / step_us
+    work = measure_activity(network, placed, inputs, period=min(max(round(steps), 1), 16))
     counts = {kind: steps * by_core.sum(axis=1).mean() for kind, by_core in work.items()}
     dynamic = {
         part: spread([1e-6 * sum(counts[k] * getattr(c, k).pj for k in kinds) for c in chip.costs])
@@ -67,11 +74,14 @@ def estimate(
         f"No figures for each operation are known for {asked.name}, so energy and time are for "
         f"{chip.name}, on {placed.chips} chip(s). "
     )
+    obstacles = placed.obstacles if chip is asked else ()
+    if chip is not asked and any(sends_values(network, name) for name in shapes(network)):
+        note += f"A graded spike is priced as a binary one, although {chip.name} has none."
     return {
         "chip": chip.name,
         "chips": placed.chips,
         "cores": placed.cores,
-        "note": " ".join([note * (chip is not asked), *placed.obstacles]).strip() or None,
+        "note": " ".join([note * (chip is not asked), *obstacles]).strip() or None,
         "sources": [costs.source for costs in chip.costs],
         "energy_parts": parts,
         "energy_uj_per_50ms": energy,

@@ -1,7 +1,7 @@
 """A chip as data. The built-in ones are the files in ``targets``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -46,16 +46,25 @@ class Target(_Data):
     cores: Count
     neurons_per_core: Count
     memory_bytes_per_core: Count
+    synapse_memory_share: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The part of a core's memory that synapses may take."""
     axons_in_per_core: Count | None = None
     axons_out_per_core: Count | None = None
     neuron_kinds_per_core: Count | None = None
     """How many different sets of decays and threshold a core's neurons may have."""
+    partition: Literal["even", "halves"] = "even"
+    """How a layer with several positions is cut: into any equal boxes, or by repeated halving."""
     synapse_bytes: Amount = 3
+    """For each non-zero synapse that is stored by itself."""
+    kernel_weight_bytes: Amount | None = None
+    """For each weight of a shared kernel, zero or not. By default it is stored as a synapse is."""
     neuron_bytes: Amount = 0
     delay_bytes: Amount = 0
     """For each neuron, and each step of the longest delay into it."""
     max_delay: Annotated[int, Field(ge=0)] = 62
     graded_spikes: bool = False
+    accumulator_bits: Annotated[int, Field(gt=0, le=64)] | None = None
+    """The width, with its sign, of the sum of the weights that reach a neuron in one step."""
     host_core_w: Amount = 5.0
     """What a core of the host draws while it encodes and reads out."""
     costs: tuple[Costs, ...] = ()

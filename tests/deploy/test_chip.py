@@ -1,5 +1,7 @@
 """Chip fit and energy, against counts of every synapse and against sums done by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from oddspike.deploy.chip.activity import measure_activity
 from oddspike.deploy.rules import shapes
 from oddspike.deploy.synapses import synapse_matrix
 from oddspike.errors import OddspikeError
-from oddspike.network import INPUT, Conv, Dense, Layer, Network
+from oddspike.network import INPUT, Conv, Dense, GradedLayer, Layer, Network
 from oddspike.ops import LayerOps
 from oddspike.spikes import Spikes
 
@@ -18,7 +20,7 @@ SMALL = Target(
 
 
 def one_layer(shape, projection, input_shape, vth=1, **options):
-    du, dv, vth, bias = (np.broadcast_to(n, shape[0]) for n in (4095, 4096, vth, 0))
+    du, dv, vth, bias = (np.broadcast_to(n, shape[0]) for n in (4095, 4095, vth, 0))
     return Network(
         input_shape, (Layer("a", shape, (projection,), du, dv, vth, bias),), ("a",), **options
     )
@@ -27,6 +29,12 @@ def one_layer(shape, projection, input_shape, vth=1, **options):
 def copying(channels, side, delay=0, **options):
     conv = Conv(INPUT, np.full((channels, 1, 1, 1), 2), delay=delay)
     return one_layer((channels, side, side), conv, (1, side, side), **options)
+
+
+def rectifying(weight, shape, bias=0, delay=0, **options):
+    conv = Conv(INPUT, weight, padding=(weight.shape[2] // 2,) * 2, delay=delay)
+    layer = GradedLayer("a", shape, (conv,), np.asarray(bias))
+    return Network((weight.shape[1], *shape[1:]), (layer,), ("a",), **options)
 
 
 def test_no_core_holds_more_than_is_reported(random_case):
@@ -48,7 +56,7 @@ def test_no_core_holds_more_than_is_reported(random_case):
 
 def test_a_layer_that_is_limited_by_neurons_fills_its_cores():
     network = copying(48, 128)
-    assert (fit(network, "loihi2").cores, fit(network, "loihi2").fits) == (96, True)
+    assert (fit(network, "loihi2").cores, fit(network, "loihi2").fits) == (256, False)
     placed = fit(network, "LOIHI1")
     assert (placed.cores, placed.chips, placed.fits) == (768, 6, False)
     assert "free 640 cores. Layer 'a' takes 768, limited by neurons" in placed.advice()[0]
@@ -65,11 +73,54 @@ def test_a_layer_that_is_limited_by_neurons_fills_its_cores():
         (one_layer((2, 1, 1), Dense(INPUT, np.full((2, 5000), 2)), (5000, 1, 1)), "axons in"),
         (copying(1, 2, delay=63), "delay of 63 steps"),
         (copying(1, 2, graded_input=True), "graded"),
+        (rectifying(np.full((1, 1, 1, 1), 2), (1, 2, 2)), "`oddspike train --target loihi1`"),
+        (one_layer((1, 1, 1), Dense(INPUT, np.full((1, 128), -256)), (128, 1, 1)), "accumulator"),
     ],
 )
 def test_what_no_number_of_cores_would_mend_does_not_fit(network, message):
     placed = fit(network, "loihi1")
     assert not placed.fits and message in placed.advice()[0]
+
+
+def test_loihi_2_holds_4095_neurons_on_a_core():
+    dense = (
+        one_layer((n, 1, 1), Dense(INPUT, np.full((n, 1), 2)), (1, 1, 1)) for n in (4095, 4096)
+    )
+    assert [fit(network).cores for network in dense] == [1, 2]
+
+
+def test_a_kernel_is_shared_only_without_a_delay():
+    weight = np.full((8, 10, 3, 3), 2)
+    shared, unrolled = (fit(rectifying(weight, (8, 16, 16), delay=d)) for d in (0, 1))
+    assert shared.cores == 1
+    assert shared.placements[0].load["synapse_memory_bytes"] == 720 / 96_000
+    # 2,048 neurons of 90 synapses take 442 kB, which halving brings under 96 kB with 8 cores.
+    assert (unrolled.cores, unrolled.placements[0].limited_by) == (8, "synapse_memory_bytes")
+
+
+def test_sums_of_graded_spikes_are_checked_on_the_input():
+    network = rectifying(np.full((1, 2, 1, 1), 128), (1, 1, 1), graded_input=True)
+    for value, fits in ((2**15 - 1, True), (2**15, False)):
+        inputs = Spikes.from_dense(np.full((1, 2, 1, 1), value), graded=True)
+        assert fit(network, "loihi2", inputs).fits == fits
+
+
+def test_a_bias_for_each_neuron_needs_no_core_but_keeps_its_neurons_active():
+    plain, bias = copying(2, 4), np.zeros((2, 4, 4), int)
+    bias[0, :3, 0] = -64
+    biased = replace(plain, layers=(replace(plain.layers[0], bias=bias),))
+    work = measure_activity(biased, fit(biased), Spikes.from_dense(np.zeros((2, 1, 4, 4))))
+    assert work["active_neuron"].tolist() == [[3], [3]]
+
+
+def test_the_estimate_counts_every_step_of_a_window():
+    image = np.zeros((8 * 48, 1, 4, 4))
+    image[::8, 0, 0, :3] = 1  # 6 synaptic operations in the first of each 8 steps
+    found = estimate(
+        rectifying(np.full((2, 1, 1, 1), 2), (2, 4, 4)), Spikes.from_dense(image), 6250, "loihi2"
+    )
+    assert found["energy_parts"][0]["uj_per_50ms"]["value"] == pytest.approx(6 * 24e-6)
+    assert "priced as a binary one" in found["note"] and "--target" not in found["note"]
 
 
 def test_neurons_that_differ_need_more_cores():
@@ -122,6 +173,13 @@ def test_a_target_from_a_file(tmp_path):
     path.write_text('extends = "loihi1"\ncores = 1000\n', "utf-8-sig")
     assert fit(copying(48, 128), path).fits
     assert load_target(path).name == "mine" and load_target(path).costs
+
+
+def test_a_target_file_without_the_optional_keys_stores_only_non_zero_weights(tmp_path):
+    path = tmp_path / "mine.toml"
+    path.write_text("cores = 9\nneurons_per_core = 600\nmemory_bytes_per_core = 60\n")
+    placed = fit(rectifying(np.eye(3, dtype=int)[None, None] * 2, (1, 40, 45)), path)
+    assert (placed.cores, placed.placements[0].load["memory_bytes"]) == (3, 9 / 60)
 
 
 @pytest.mark.parametrize(
