@@ -38,7 +38,6 @@ def _imported(verb: str) -> Callable[..., Any]:
     try:
         return getattr(pipeline, verb)
     finally:
-        gc.freeze()
         gc.enable()
 
 

@@ -38,6 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a printed scenario is TOML, which is UTF-8
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(200_000)  # numba's start makes many objects, and no garbage
     atexit.register(_skip_last_collection)
     try:
         with _notes(), _stoppable():

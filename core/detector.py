@@ -16,7 +16,7 @@ from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic, read_stamped, stamp, write_json
 from oddspike.lazy import LazySequence
-from oddspike.model import FitOptions, Model, TrainingData
+from oddspike.model import FitOptions, Model, SpikingModel, TrainingData
 from oddspike.ops import OpCounts
 from oddspike.recording import Recording, SensorSize, require_same_sensor
 from oddspike.scores import Scores
@@ -72,6 +72,11 @@ class Detector:
 
     def stream(self, start_us: int | None = None) -> Stream:
         """Score chunks as they arrive. Windows count from ``start_us``, or the first event."""
+        if self.backend.name == "lava" and not isinstance(self.model, SpikingModel):
+            raise OddspikeError(
+                f"the model {self.name!r} has no spiking network to run in Lava. "
+                "Choose another engine."
+            )
         scorer = self.model.scorer(self.backend)
         return Stream(scorer, self.calibration, self.hot_pixels, self.model.map_cell_px, start_us)
 
@@ -83,7 +88,7 @@ class Detector:
         """Score a whole recording, and count the work."""
         self.require_sensor(recording.sensor_size, recording.name or "the recording")
         with self.stream(recording.start_us) as stream:
-            parts = [stream.push(recording.events), stream.finish(recording.end_us)]
+            parts = list(stream.follow([recording.events], recording.end_us, live=False))
             return Scores.join(parts), stream.ops()
 
     def require_sensor(self, size: SensorSize, source: str) -> None:

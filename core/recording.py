@@ -43,6 +43,11 @@ def as_events(events: np.ndarray) -> np.ndarray:
     return make_events(x, y, events["t"], np.clip(events["p"].astype(np.int64), 0, 2))
 
 
+def too_many_outside(n_outside: int, n_events: int) -> bool:
+    """Whether the events outside a sensor are too many for noise, and so show another sensor."""
+    return n_outside > max(0.05 * n_events, 100)
+
+
 def require_same_sensor(source: object, size: SensorSize, model_size: SensorSize) -> None:
     """Refuse ``source``, whose sensor has ``size``, for a model of another width or height."""
     if tuple(size[:2]) != tuple(model_size[:2]):

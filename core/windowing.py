@@ -115,16 +115,16 @@ class Windower:
     ) -> Iterator[Batch]:
         """The windows that these events, or the clock reaching ``until_us``, complete.
 
-        Unless ``live``, they wait until there are enough to repay a call of the model.
+        Unless ``live``, they wait until there are enough for an efficient call of the model.
         """
         if self.start_us is None:
-            if not len(events):
-                return
-            self.start_us = int(events["t"][0])
+            self.start_us = int(events["t"][0]) if len(events) else until_us
+        if self.start_us is None:
+            return
         if len(events):
             self._hold(events, self.start_us)
         if until_us is not None:
-            if until_us - self.start_us - self._clock_us > MAX_SILENCE_US:
+            if until_us - self.start_us - max(self._clock_us, 0) > MAX_SILENCE_US:
                 raise OddspikeError(f"the time {until_us} µs is over an hour after the last event.")
             self._clock_us = max(self._clock_us, until_us - self.start_us)
         stop_window = self._clock_us // WINDOW_US

@@ -1,4 +1,4 @@
-"""Putting a file's events in time order: wraps, resets, stray times and late events."""
+"""Putting a file's events in time order: repairing its clock, and sorting late events."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,17 +6,14 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from oddspike.data.formats.source import Columns, FormatError, Source, join, take
+from oddspike.clock import MAX_STEP_US, Clock
+from oddspike.data.formats.source import Columns, FormatError, join, take
 
 HORIZON_EVENTS = 1 << 19
 """An event may be stored at least this many places too late, and still be put in its place."""
 
-_MAX_LATE_US = 1_000_000
-_TABLE_STRAY_US = 60_000_000
-_MAX_LONE_END_US = 3_600_000_000
-_MAX_GAP_AT_WRAP_US = 60_000_000
-_MAX_LATE_AT_WRAP_US = 100_000
-_MAX_STRAY_SHARE, _MAX_STRAY_RUN = 0.01, 10_000
+_NEAR_ROWS, _CONTEXT_ROWS = 16, 1024
+_MIN_TABLE_RESET_US = 10_000
 
 
 class UnorderedError(FormatError):
@@ -27,68 +24,85 @@ def is_sorted(t_us: np.ndarray) -> bool:
     return bool((t_us[1:] >= t_us[:-1]).all())
 
 
-def steadied(blocks: Iterator[Columns], source: Source, tally: Counter[str]) -> Iterator[Columns]:
-    """Unwrap the clock, drop lone wild times, and carry a camera's clock on across a reset."""
-    offset_us, before_us = 0, np.empty(0, np.int64)
+def repaired(
+    blocks: Iterator[Columns], period_us: int, from_camera: bool, tally: Counter[str]
+) -> Iterator[Columns]:
+    """Unwrap the clock, drop stray times, and carry on across a reset. See ``Clock``."""
+    blocks = _through(Clock(tally, period_us, from_camera=from_camera), blocks)
+    return blocks if from_camera else _across_resets(blocks, tally)
+
+
+def _through(clock: Clock, blocks: Iterator[Columns]) -> Iterator[Columns]:
+    held: list[Columns] = []
     for block, following in pairwise(chain(blocks, [None])):
         assert block is not None
-        after_us = before_us[:0] if following is None else following["t"][:2]
-        around_us = np.concatenate([before_us, block["t"], after_us])
-        shift_us: np.ndarray | int = offset_us
-        if not is_sorted(around_us) or around_us[-1] - around_us[0] > _MAX_LATE_US:
-            stray = _strays(around_us, source)[len(before_us) :][: len(block["t"])]
-            if stray.any():
-                tally["stray"] += int(stray.sum())
-                block = take(block, ~stray)
-            if not len(block["t"]):
-                continue
-            step_us = np.diff(
-                block["t"], prepend=(before_us if len(before_us) else block["t"][:1])[-1]
-            )
-            if np.abs(step_us).max() > _MAX_LATE_US:
-                mends_us = _mends(step_us, source, tally)
-                shift_us = offset_us + np.cumsum(mends_us)
-                offset_us += int(mends_us.sum())
-        before_us = np.append(before_us, block["t"][-2:])[-2:]
-        yield block | {"t": block["t"] + shift_us} if np.any(shift_us) else block
+        block = join([*held, block])
+        t_us, keep = clock.repair(block["t"], final=following is None)
+        held = [take(block, slice(len(keep), None))] if len(keep) < len(block["t"]) else []
+        if len(t_us) < len(block["t"]):
+            block = take(block, np.flatnonzero(keep))
+        if len(t_us):
+            yield block | {"t": t_us}
 
 
-def _strays(t_us: np.ndarray, source: Source) -> np.ndarray:
-    """Which times, alone or in a brief run, lie far from neighbours that agree with each other.
+def _across_resets(blocks: Iterator[Columns], tally: Counter[str]) -> Iterator[Columns]:
+    """Carry a table's clock on wherever it starts again. Other steps back are left for sorting."""
+    before: list[Columns] = []
+    offset_us, start_us = 0, None
+    for block, following in pairwise(chain(_at_least(_CONTEXT_ROWS, blocks), [None])):
+        assert block is not None
+        t_us, shifts_us = block["t"], np.full(1, offset_us)
+        start_us = int(t_us[0]) if start_us is None else start_us
+        previous_us = before[0]["t"][-1] if before else t_us[0]
+        if t_us[0] < previous_us or not is_sorted(t_us):
+            after = [take(following, slice(_CONTEXT_ROWS))] if following else []
+            rows, first = join([*before, block, *after]), _CONTEXT_ROWS * len(before)
+            shifts_us = np.full(len(t_us), offset_us)
+            for i in _clean_steps_back(rows["t"], first, first + len(t_us)):
+                if _is_reset(rows, i, start_us):
+                    start_us = int(rows["t"][i])
+                    offset_us += int(rows["t"][i - 1]) - start_us
+                    shifts_us[i - first :] = offset_us
+                    tally["reset"] += 1
+        before = [take(block, slice(-_CONTEXT_ROWS, None))]
+        yield block | {"t": t_us + shifts_us} if offset_us else block
 
-    The first or last time may really be alone, so it must be over an hour from the others.
-    """
-    limit_us = _MAX_LATE_US if source.from_camera else _TABLE_STRAY_US
-    step_us, stray = np.diff(t_us), np.zeros(len(t_us), bool)
-    far = np.abs(step_us) > limit_us
-    if len(t_us) < 3 or not far.any():
-        return stray
-    far &= np.abs(np.abs(step_us) - source.clock_period_us) > _MAX_LATE_AT_WRAP_US
-    if not source.from_camera and far.sum() > max(2, _MAX_STRAY_SHARE * len(far)):
-        return stray  # a table that was never in order
-    jumps = np.flatnonzero(far)
-    for out, back in pairwise(jumps.tolist()):
-        brief = back - out <= (_MAX_STRAY_RUN if source.from_camera else 1)
-        if brief and abs(t_us[back + 1] - t_us[out]) <= limit_us and not stray[out]:
-            stray[out + 1 : back + 1] = True
-    for end, inner in ((0, 1), (-1, -2)):
-        stray[end] = far[end] and not far[inner] and abs(step_us[end]) > _MAX_LONE_END_US
-    return stray
+
+def _at_least(n_rows: int, blocks: Iterator[Columns]) -> Iterator[Columns]:
+    """Join blocks until each but the last has so many rows."""
+    held: list[Columns] = []
+    for block in blocks:
+        held.append(block)
+        if sum(len(part["t"]) for part in held) >= n_rows:
+            yield join(held)
+            held = []
+    if held:
+        yield join(held)
 
 
-def _mends(step_us: np.ndarray, source: Source, tally: Counter[str]) -> np.ndarray:
-    """What to add to each step of the stored clock."""
-    period_us = source.clock_period_us
-    wraps = (step_us >= -period_us) & (
-        step_us < min(period_us // 2, _MAX_GAP_AT_WRAP_US) - period_us
-    )
-    late_from_before_wrap = (step_us > period_us - _MAX_LATE_AT_WRAP_US) & (step_us < period_us)
-    mends_us = period_us * (wraps.astype(np.int64) - late_from_before_wrap)
-    if source.from_camera:
-        resets = step_us + mends_us < -_MAX_LATE_US
-        tally["reset"] += int(resets.sum())
-        mends_us[resets] = -step_us[resets]
-    return mends_us
+def _clean_steps_back(t_us: np.ndarray, first: int, stop: int) -> list[int]:
+    """The rows in a range at which time falls, and stays down, between stretches in order."""
+    rows = np.flatnonzero(np.diff(t_us) < -_MIN_TABLE_RESET_US) + 1
+    rows = rows[(rows >= max(first, 4)) & (rows < min(stop, len(t_us) - 3))]
+    near_us = t_us.take(rows[:, None] + np.arange(-_NEAR_ROWS, _NEAR_ROWS), mode="clip")
+    before_us, after_us = near_us[:, :_NEAR_ROWS], near_us[:, _NEAR_ROWS:]
+    step_us = after_us[:, 0] - before_us[:, -1]
+    alone = (np.diff(near_us) < step_us[:, None] / 4).sum(axis=1) == 1
+    return rows[alone & (after_us[:, :4].max(axis=1) < before_us[:, -4:].min(axis=1))].tolist()
+
+
+def _is_reset(rows: Columns, i: int, start_us: int) -> bool:
+    """Whether the step back before row i restarts a clock that last started at ``start_us``."""
+    last_us, next_us = rows["t"][i - 1 : i + 1].tolist()
+    fall_us = last_us - next_us
+    if fall_us <= MAX_STEP_US and next_us - start_us > fall_us // 10:
+        return False
+    around = take(rows, slice(max(i - _CONTEXT_ROWS, 0), i + _CONTEXT_ROWS))
+    if (np.abs(np.diff(around.pop("t")) - fall_us) < fall_us // 10).any():
+        return False  # time jumps forward again, so some rows are only misplaced
+    # A table that is sorted by pixel, polarity or object starts again with each.
+    keys = (column for column in around.values() if column[0] != column[-1])
+    return not any(is_sorted(key) or is_sorted(key[::-1]) for key in keys)
 
 
 def ordered(blocks: Iterator[Columns], tally: Counter[str], horizon: float) -> Iterator[Columns]:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oddspike.data.clock import HORIZON_EVENTS, UnorderedError, ordered, steadied
+from oddspike.data.clock import HORIZON_EVENTS, UnorderedError, ordered, repaired
 from oddspike.data.formats import TIME_UNITS, reader_for
 from oddspike.data.formats.source import (
     PER_EVENT_TRUTH,
@@ -147,9 +147,8 @@ class EventFile:
         """As ``chunks``, but with an array for each field, which is faster to count over."""
         tally: Counter[str] = Counter()
         with self._explained():
-            for block in ordered(
-                steadied(self._inside(tally), self._source, tally), tally, horizon
-            ):
+            clock = self._source.clock_period_us, self._source.from_camera
+            for block in ordered(repaired(self._inside(tally), *clock, tally), tally, horizon):
                 if self.stated_start_us is not None and block["t"][0] < self.stated_start_us:
                     raise FormatError("it has events before its stated start. Correct start_us")
                 yield block

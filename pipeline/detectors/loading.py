@@ -11,13 +11,7 @@ from oddspike.pipeline.backends import backend
 
 def load(path: Path | str, engine: str | None = None) -> Detector:
     """Open a model folder, or the model of a run folder, by default on its fastest engine."""
-    detector = Detector.open(model_folder(path), find_model, backend(engine or "fast"))
-    if engine == "lava" and not isinstance(detector.model, SpikingModel):
-        raise OddspikeError(
-            f"{path} holds the model {detector.name!r}, which has no spiking network to run in "
-            "Lava. Leave out --engine."
-        )
-    return detector
+    return Detector.open(model_folder(path), find_model, backend(engine or "fast"))
 
 
 def engine_name(detector: Detector) -> str:

@@ -100,9 +100,9 @@ def test_the_fast_engine_loads_no_heavy_library(site, site_models):
     assert subprocess.check_output(words, text=True).splitlines()[-1] == "[]"
 
 
-def test_lava_is_refused_for_a_model_without_spikes(site_models):
+def test_lava_is_refused_for_a_model_without_spikes(site, site_models):
     with pytest.raises(OddspikeError, match="no spiking network"):
-        pipeline.load(site_models("event-rate"), "lava")
+        pipeline.evaluate(site_models("event-rate"), site, "lava")
 
 
 def test_evaluate_agrees_with_scikit_learn_on_detects_scores(tmp_path, site, site_models):
