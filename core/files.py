@@ -59,17 +59,33 @@ def stamp(kind: str) -> dict[str, Any]:
     return {"kind": kind, "format_version": FORMAT_VERSIONS[kind], "oddspike": __version__}
 
 
-def read_stamped(path: Path, kind: str) -> dict[str, Any]:
-    """Read a JSON file that begins with ``stamp(kind)``."""
-    if not path.is_file():
-        raise OddspikeError(f"{path.parent} is not an oddspike {kind}: it has no {path.name}.")
+def damaged(path: Path, cause: object) -> OddspikeError:
+    """The error for a stored file that cannot be read, for the given ``cause``."""
+    return OddspikeError(f"{path} is damaged ({cause}). Restore it or make it again.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds one JSON object."""
     try:
         content = json.loads(path.read_bytes())
-        found, version = content["kind"], int(content["format_version"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise OddspikeError(f"{path} is damaged ({error}). Restore it or make it again.") from error
-    if found != kind:
-        raise OddspikeError(f"{path} describes a {found}, but a {kind} is needed here.")
+    except (ValueError, RecursionError) as error:
+        raise damaged(path, error) from error
+    if not isinstance(content, dict):
+        raise damaged(path, "it holds no JSON object")
+    return content
+
+
+def read_stamped(path: Path, *kinds: str) -> dict[str, Any]:
+    """Read a JSON file that begins with the ``stamp`` of one of these kinds."""
+    wanted = " or ".join(kinds)
+    if not path.is_file():
+        raise OddspikeError(f"{path.parent} is not an oddspike {wanted}: it has no {path.name}.")
+    content = read_json(path)
+    kind, version = content.get("kind"), content.get("format_version")
+    if not (isinstance(kind, str) and isinstance(version, int)):
+        raise damaged(path, "it states no kind and format_version")
+    if kind not in kinds:
+        raise OddspikeError(f"{path} describes a {kind}, but a {wanted} is needed here.")
     if version > FORMAT_VERSIONS[kind]:
         raise OddspikeError(
             f"{path} has {kind} format {version}, but oddspike {__version__} reads up to "

@@ -5,26 +5,32 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, cast
 
 from oddspike import pipeline
 from oddspike.data.streaming.feed import Feed
 from oddspike.errors import OddspikeError, notify
-from oddspike.evaluation import ScoredClip
-from oddspike.files import read_stamped, stamp, write_json
-from oddspike.pipeline.detectors.entry import trial, write_scores
+from oddspike.files import stamp, write_json
+from oddspike.pipeline.detectors.entry import measure_model
 from oddspike.pipeline.detectors.training import training_folder
 from oddspike.pipeline.runs import samples as evidence
 from oddspike.pipeline.runs.environment import environment
-from oddspike.pipeline.runs.folder import DATA_FOLDER, RESULTS_FILE, RunFolder, model_folders
 from oddspike.pipeline.runs.plan import BASELINES, RunPlan
+from oddspike.pipeline.runs.stages import DATA_FOLDER, Stages, model_folders
 from oddspike.pipeline.simulation.sources import needs_labels
 from oddspike.pipeline.storage.workspace import announce, locked
-from oddspike.recording import Interval, Recording
+from oddspike.recording import Recording
+from oddspike.results import ClipSummary, ModelEntry, RunResults, Sample, StoredInterval
+from oddspike.store import (
+    RESULTS_FILE,
+    SPIKES_FILE,
+    read_results,
+    read_scores,
+    sample_file,
+    scores_file,
+    write_scores,
+)
 
-Json = dict[str, Any]
 _EXCERPT_US = 10_000_000
 
 
@@ -44,7 +50,7 @@ def run(
     resize: bool = False,
     workers: int | None = None,
     force: bool = False,
-) -> Json:
+) -> RunResults:
     """Take a scenario or a dataset folder to a model and a report, and give ``results.json``.
 
     Unless ``full`` is set, a built-in scenario's data and the baselines' training are shortened.
@@ -63,14 +69,14 @@ def run(
         tuple(sensor_size) if sensor_size else None,
         resize,
     )
-    key, folder = plan.checked_key(), RunFolder(Path(out))
+    key, folder = plan.checked_key(), Stages(Path(out))
     with locked(folder.path):
         folder.claim(key, models, plan.given_data, force)
         if folder.finished:
             notify(f"{out} holds this run already, so nothing was redone. Add --force to redo it.")
             if not (folder.path / "report.html").exists():
                 pipeline.report(folder.path)
-            return read_stamped(folder.path / RESULTS_FILE, "run")
+            return cast(RunResults, read_results(folder.path))
         results = _Run(plan, folder, workers).results()
         write_json(folder.path / RESULTS_FILE, results)
         announce("Writing the report")
@@ -83,7 +89,7 @@ def run(
 class _Run:
     """The stages of one run."""
 
-    def __init__(self, plan: RunPlan, folder: RunFolder, workers: int | None) -> None:
+    def __init__(self, plan: RunPlan, folder: Stages, workers: int | None) -> None:
         self.plan, self.folder = plan, folder
         self.homes = model_folders(plan.models)
         data = plan.given_data or folder.path / DATA_FOLDER
@@ -96,7 +102,7 @@ class _Run:
         self.labelled = any(clip["intervals"] for clip in self.clips)
         self.failed: dict[str, str] = {}
 
-    def results(self) -> Json:
+    def results(self) -> RunResults:
         headline, *baselines = self.plan.models
         entries = {headline: self._entry(headline)}
         for name in baselines:
@@ -107,7 +113,7 @@ class _Run:
             with self._optional("deploy"):
                 deployed = self.folder.stage("deploy", self._deploy)
         training = entries[headline]["training"]
-        return stamp("run") | {
+        results = stamp("run") | {
             "source": {
                 "kind": "data" if self.plan.scenario is None else "scenario",
                 "name": self.plan.name,
@@ -125,17 +131,18 @@ class _Run:
             "samples": self._keep_evidence(list(entries)),
             "repeat": self.plan.recipe(self.data) | environment(),
         }
+        return cast(RunResults, results)
 
     def _simulate(self, data: Path, workers: int | None) -> None:
         announce(f"Simulating {self.plan.name}")
         val = needs_labels(self.plan.models)
         pipeline.simulate(self.plan.scenario, data, val=val, workers=workers, force=True)
 
-    def _entry(self, name: str) -> Json:
+    def _entry(self, name: str) -> ModelEntry:
         trained = self.folder.stage(f"train-{name}", partial(self._train, name))
         return self.folder.stage(f"evaluate-{name}", partial(self._evaluate, name, trained))
 
-    def _train(self, name: str) -> Json:
+    def _train(self, name: str) -> dict[str, Any]:
         announce(f"Training {name}")
         return pipeline.train(
             self.data.path,
@@ -149,15 +156,15 @@ class _Run:
             force=True,
         )
 
-    def _evaluate(self, name: str, trained: Json) -> Json:
+    def _evaluate(self, name: str, trained: dict[str, Any]) -> ModelEntry:
         announce(f"Evaluating {name}")
         recordings = self.test or [self._training_excerpt()]
-        entry, clips = trial(trained, self.folder.path, self.homes[name], recordings)
+        entry, clips = measure_model(trained, self.folder.path, self.homes[name], recordings)
         if self.test:
-            write_scores(self._scores_file(name), clips)
+            write_scores(self.folder.path / scores_file(name), clips)
         return entry if self.labelled else entry | {"metrics": None}
 
-    def _deploy(self) -> Json:
+    def _deploy(self) -> dict[str, Any]:
         announce(f"Verifying {self.plan.models[0]} in Lava, and mapping it to {self.plan.target}")
         return pipeline.deploy(
             self.folder.path / "model",
@@ -167,30 +174,18 @@ class _Run:
             resize=self.plan.resize,
         )
 
-    def _keep_evidence(self, names: list[str]) -> list[Json]:
+    def _keep_evidence(self, names: list[str]) -> list[Sample]:
         root = self.folder.path
         detectors = {name: pipeline.load(root / self.homes[name]) for name in names}
-        samples = evidence.choose_samples(self._scored(names[0]), self.labelled)
+        scored = read_scores(root / scores_file(names[0]), self.clips)
+        samples = evidence.choose_samples(scored, self.labelled)
         for sample in samples:
-            path = root / "samples" / f"{sample['clip']}.npz"
+            path = root / sample_file(sample)
             evidence.write_sample(path, self.test[sample["clip"]], sample, detectors)
         recording = self.test[samples[0]["clip"]] if samples else self._training_excerpt()
         first_window = samples[0]["first_window"] if samples else 0
-        evidence.write_spikes(root / "spikes.npz", recording, first_window, detectors[names[0]])
+        evidence.write_spikes(root / SPIKES_FILE, recording, first_window, detectors[names[0]])
         return samples
-
-    def _scored(self, name: str) -> list[ScoredClip]:
-        if not self.clips:
-            return []
-        truths = [tuple(Interval(**each) for each in clip["intervals"]) for clip in self.clips]
-        with np.load(self._scores_file(name)) as stored:
-            return [
-                ScoredClip(stored[f"score_{i}"], stored[f"alarm_{i}"], truth)
-                for i, truth in enumerate(truths)
-            ]
-
-    def _scores_file(self, name: str) -> Path:
-        return self.folder.path / "scores" / f"{name}.npz"
 
     def _training_excerpt(self) -> Recording:
         """What work is counted on when there is no test data."""
@@ -209,18 +204,18 @@ class _Run:
 
     @contextmanager
     def _optional(self, stage: str) -> Iterator[None]:
-        """A baseline that cannot learn from this data costs the run one row, not its report."""
+        """A baseline that cannot learn from this data is listed as failed, and the run goes on."""
         try:
             yield
         except OddspikeError as error:
             self.failed[stage] = str(error)
 
 
-def _described(recording: Recording) -> Json:
+def _described(recording: Recording) -> ClipSummary:
     intervals = recording.truth.intervals if recording.truth else ()
     return {
         "name": recording.name,
         "duration_us": recording.duration_us,
         "events": len(recording.events),
-        "intervals": [asdict(interval) for interval in intervals],
+        "intervals": [cast(StoredInterval, asdict(interval)) for interval in intervals],
     }

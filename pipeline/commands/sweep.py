@@ -15,11 +15,13 @@ from oddspike.pipeline.simulation.folder import is_finished
 from oddspike.pipeline.simulation.sources import needs_labels
 from oddspike.pipeline.storage.workspace import announce, locked
 from oddspike.pipeline.sweeps import trials as store
-from oddspike.pipeline.sweeps.grid import Cell, Source, cells_of, read_grid
-from oddspike.pipeline.sweeps.table import table
+from oddspike.pipeline.sweeps.grid import SweepData, Trial, read_grid, trials_of
 from oddspike.progress import progress
+from oddspike.results import SweepResults
+from oddspike.store import RESULTS_FILE
+from oddspike.sweep_summary import SweepSummary
 
-_OURS = ("results.json", "report.html", "report", "cells", "datasets")
+_OURS = (RESULTS_FILE, "report.html", "report", "cells", "datasets")
 
 
 def sweep(
@@ -33,49 +35,51 @@ def sweep(
     data: Path | str | None = None,
     workers: int | None = None,
     force: bool = False,
-) -> dict[str, Any]:
-    """Make the cells of a TOML grid that ``out`` lacks, and give its ``results.json``.
+) -> SweepResults:
+    """Make the trials of a TOML grid that ``out`` lacks, and give its ``results.json``.
 
-    ``models``, ``scenarios`` and ``seeds`` choose the cells to make, while the table covers every
-    finished one. A folder ``data/NAME`` stands in for simulating the scenario of that name. A cell
+    ``models``, ``scenarios`` and ``seeds`` choose the trials to make, while the table covers every
+    finished one. A folder ``data/NAME`` stands in for simulating the scenario of that name. A trial
     that fails is reported, and tried again the next time. Several sweeps may share ``out``.
-    The added key ``this_time`` counts the chosen cells that were made, reused and failed.
+    The added key ``this_time`` counts the chosen trials that were made, reused and failed.
     """
     file, root = Path(file), Path(out).resolve()
     if data is not None and not Path(data).is_dir():
         raise OddspikeError(f"{data} is not a folder. Give --data one that holds dataset folders.")
     grid = read_grid(file)
-    cells = cells_of(grid, file, None if data is None else Path(data))
-    chosen = _chosen(cells, model=models, scenario=scenarios, seed=seeds)
+    trials = trials_of(grid, file, None if data is None else Path(data))
+    chosen = _chosen(trials, model=models, scenario=scenarios, seed=seeds)
     _claim(root)
-    for cell in chosen if force else ():
-        store.forget(root, cell)
-    wanted = [cell for cell in chosen if store.outcome(root, cell)["status"] != "done"]
-    val = needs_labels(grid.models)
-    jobs = [(root, cell, _dataset(root, cell.source, val, workers, scheduler)) for cell in wanted]
+    for trial in chosen if force else ():
+        store.forget(root, trial)
+    wanted = [trial for trial in chosen if store.outcome(root, trial)["status"] != "done"]
+    val = any(trial.source.scenario for trial in wanted) and needs_labels(grid.models)
+    jobs = [
+        (root, trial, _dataset(root, trial.source, val, workers, scheduler)) for trial in wanted
+    ]
     n_failed = _make(jobs, workers, scheduler)
     command = shlex.join(["oddspike", "sweep", file.name, "--out", "DIR"])
     repeat = {"command": command, "grid": grid.model_dump(mode="json", exclude={"scenarios"})}
     with locked(root, wait=True):
-        outcomes = [store.outcome(root, cell) for cell in cells]
-        results = stamp("sweep") | {"name": grid.name, "cells": outcomes, "table": table(outcomes)}
-        results["repeat"] = repeat | environment()
-        write_json(root / "results.json", results)
+        outcomes = [store.outcome(root, trial) for trial in trials]
+        results: Any = stamp("sweep") | {"name": grid.name, "cells": outcomes}
+        results |= {"table": SweepSummary(outcomes).table(), "repeat": repeat | environment()}
+        write_json(root / RESULTS_FILE, results)
         announce("Writing the report")
         pipeline.report(root)
     counts = {"made": len(wanted) - n_failed, "reused": len(chosen) - len(wanted)}
     return results | {"this_time": counts | {"failed": n_failed}}
 
 
-def _chosen(cells: list[Cell], **wanted: Sequence[Any]) -> list[Cell]:
-    described = [cell.described() for cell in cells]
+def _chosen(trials: list[Trial], **wanted: Sequence[Any]) -> list[Trial]:
+    described = [trial.described() for trial in trials]
     for axis, values in wanted.items():
-        known = list(dict.fromkeys(cell[axis] for cell in described))
+        known = list(dict.fromkeys(trial[axis] for trial in described))
         for value in set(values) - set(known):
             raise unknown_choice(f"{axis} of this sweep:", str(value), map(str, known))
     return [
-        cell
-        for cell, own in zip(cells, described, strict=True)
+        trial
+        for trial, own in zip(trials, described, strict=True)
         if all(own[axis] in values for axis, values in wanted.items() if values)
     ]
 
@@ -94,7 +98,7 @@ def _claim(root: Path) -> None:
 
 
 def _dataset(
-    root: Path, source: Source, val: bool, workers: int | None, scheduler: str | None
+    root: Path, source: SweepData, val: bool, workers: int | None, scheduler: str | None
 ) -> Path:
     """The folder of a source's data, which is simulated if it is not there."""
     if source.folder is not None:
@@ -109,14 +113,14 @@ def _dataset(
     return home / "data"
 
 
-def _make(jobs: list[tuple[Path, Cell, Path]], workers: int | None, scheduler: str | None) -> int:
-    """Make the cells, and count those that fail."""
+def _make(jobs: list[tuple[Path, Trial, Path]], workers: int | None, scheduler: str | None) -> int:
+    """Make the trials, and count those that fail."""
     n_failed = 0
     with closing(run_jobs(store.make, jobs, workers, scheduler, keep_going=True)) as finished:
-        for index, error in progress(finished, "cells", len(jobs), "cell"):
+        for index, error in progress(finished, "trials", len(jobs), "trial"):
             if error is not None:
-                root, cell, _ = jobs[index]
-                store.record_failure(root, cell, error)
-                notify(f"{cell.variant} failed on {cell.source.name}: {error}")
+                root, trial, _ = jobs[index]
+                store.record_failure(root, trial, error)
+                notify(f"{trial.variant} failed on {trial.source.name}: {error}")
                 n_failed += 1
     return n_failed

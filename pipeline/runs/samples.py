@@ -13,9 +13,10 @@ from oddspike.detector import Detector
 from oddspike.evaluation import ScoredClip
 from oddspike.model import SpikingModel
 from oddspike.network import INPUT
-from oddspike.pipeline.detectors.entry import write_arrays
 from oddspike.recording import WINDOW_US, Recording, Truth
+from oddspike.results import Sample
 from oddspike.spikes import Spikes
+from oddspike.store import write_arrays
 from oddspike.windowing import cleaned
 
 SAMPLE_WINDOWS = 80
@@ -25,8 +26,6 @@ RASTER_WINDOWS = 20
 MAX_RASTER_SPIKES = 20_000
 _LEAD_IN_WINDOWS = 200
 """Scoring starts this long before a sample, so that a model's memory has filled."""
-
-Sample = dict[str, Any]
 
 
 def choose_samples(clips: Sequence[ScoredClip], labelled: bool) -> list[Sample]:
@@ -49,7 +48,9 @@ def choose_samples(clips: Sequence[ScoredClip], labelled: bool) -> list[Sample]:
             repeats = clips[i].kinds and clips[i].kinds in kinds_shown
             if i not in samples and not repeats and len(kinds_shown) < N_SAMPLES[why]:
                 kinds_shown.append(clips[i].kinds)
-                samples[i] = _around(window, len(clips[i].score)) | {"clip": i, "why": why}
+                length = min(SAMPLE_WINDOWS, len(clips[i].score))
+                first = min(max(window - length // 2, 0), len(clips[i].score) - length)
+                samples[i] = Sample(first_window=first, n_windows=length, clip=i, why=why)
     return list(samples.values())
 
 
@@ -101,12 +102,6 @@ def _peak(clip: ScoredClip, among: np.ndarray | slice) -> tuple[float, int]:
     return float(clip.score[window]), window
 
 
-def _around(window: int, n_windows: int) -> Sample:
-    length = min(SAMPLE_WINDOWS, n_windows)
-    first = min(max(window - length // 2, 0), n_windows - length)
-    return {"first_window": first, "n_windows": length}
-
-
 def _counts(recording: Recording) -> dict[str, Any]:
     """Channels for darker and brighter events, and for anomalous ones if they are known."""
     width, height, _ = recording.sensor_size
@@ -116,8 +111,8 @@ def _counts(recording: Recording) -> dict[str, Any]:
     span = WINDOW_US, recording.start_us, recording.end_us
     counts = to_frames(events, size, *span)
     if recording.truth and recording.truth.anomalous is not None:
-        odd = to_frames(events[recording.truth.anomalous], size, *span)
-        counts = np.concatenate([counts, odd.sum(axis=1, keepdims=True)], axis=1)
+        anomalous = to_frames(events[recording.truth.anomalous], size, *span)
+        counts = np.concatenate([counts, anomalous.sum(axis=1, keepdims=True)], axis=1)
     return {"counts": counts.clip(0, 255).astype(np.uint8), "counts_cell_px": cell_px}
 
 

@@ -76,6 +76,6 @@ class DatasetLayout(Layout):
         write_labels(self.out / self.index_file, labels)
         if unseen:
             notify(
-                f"{len(unseen)} clip(s), such as {unseen[0]}, count as normal: their odd agent "
-                "never covers labels.min_visible_px pixels while it is labelled anomalous."
+                f"{len(unseen)} clip(s), such as {unseen[0]}, count as normal: their anomalous "
+                "agent never covers labels.min_visible_px pixels while it is labelled anomalous."
             )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from oddspike.data.datasets.folder import has_splits
 from oddspike.errors import OddspikeError
+from oddspike.models.registry import find_model
 from oddspike.pipeline.storage.workspace import key_of
 from oddspike.simulator.description.loading import BUILT_IN
 from oddspike.simulator.description.scenario import Scenario
@@ -32,7 +33,7 @@ def is_dataset(source: Path | str, beside: Path = Path()) -> bool:
 
 def needs_labels(models: Iterable[str]) -> bool:
     """Whether a simulation must make the validation split, which supervised models learn from."""
-    return any(name.endswith("-supervised") for name in models)
+    return any(find_model(name).supervised for name in models)
 
 
 def scenario_key(scenario: Scenario) -> str:

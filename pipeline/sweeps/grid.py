@@ -1,4 +1,4 @@
-"""A sweep's TOML file, and the cells that it stands for."""
+"""A sweep's TOML file, and the trials that it stands for."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from oddspike.simulator.description.settings import LISTED, TomlTable
 from oddspike.simulator.description.validation import explain
 from oddspike.toml import read_toml
 
-MAX_CELLS = 10_000
+MAX_TRIALS = 10_000
 
 
 def _as_table(value: Any) -> Any:
@@ -45,7 +45,7 @@ class Override(TomlTable):
     effort: Efforts | None = None
 
 
-class Grid(TomlTable):
+class SweepFile(TomlTable):
     """The keys of a sweep's file."""
 
     name: str
@@ -59,8 +59,8 @@ class Grid(TomlTable):
 
 
 @dataclass(frozen=True)
-class Source:
-    """The data of some cells: a scenario to simulate, or else a folder."""
+class SweepData:
+    """The data of some trials: a scenario to simulate, or else a folder."""
 
     name: str
     key: str
@@ -69,13 +69,13 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Cell:
+class Trial:
     """One model, trained once and evaluated."""
 
-    source: Source
+    source: SweepData
     model: str
     variant: str
-    """The model's name, with the settings that set it apart."""
+    """The model's name, with the settings that the grid varies."""
     settings: dict[str, Any]
     effort: float
     seed: int
@@ -91,17 +91,19 @@ class Cell:
         )
 
     def described(self) -> dict[str, Any]:
+        """Its ``TrialInputs``."""
         names = ("key", "model", "variant", "settings", "effort", "seed")
         return {"scenario": self.source.name} | {name: getattr(self, name) for name in names}
 
 
-def read_grid(path: Path) -> Grid:
+def read_grid(path: Path) -> SweepFile:
+    """Read and check the TOML file of a sweep."""
     if not path.is_file():
         raise OddspikeError(f"{path} is not a file. Give the TOML file of a sweep.")
     try:
-        grid = Grid.model_validate({"name": path.stem} | read_toml(path))
+        grid = SweepFile.model_validate({"name": path.stem} | read_toml(path))
     except ValidationError as error:
-        raise OddspikeError(f"{path}: {explain(error, Grid)}") from None
+        raise OddspikeError(f"{path}: {explain(error, SweepFile)}") from None
     for key, names, known in (
         ("models", grid.models, list(MODELS)),
         ("settings", grid.settings, grid.models),
@@ -110,40 +112,43 @@ def read_grid(path: Path) -> Grid:
         for name in set(names) - set(known):
             raise OddspikeError(f"{path}: {key}: {unknown_choice('model', name, known)}")
     n_each = sum(math.prod(map(len, _axes(grid, model))) for model in grid.models)
-    if (n_cells := n_each * len(grid.scenarios)) > MAX_CELLS:
+    if (n_trials := n_each * len(grid.scenarios)) > MAX_TRIALS:
         raise OddspikeError(
-            f"{path} has {n_cells:,} cells, but the limit is {MAX_CELLS:,}. Split it."
+            f"{path} has {n_trials:,} trials, but the limit is {MAX_TRIALS:,}. Split it."
         )
     return grid
 
 
-def cells_of(grid: Grid, path: Path, data_root: Path | None) -> list[Cell]:
-    """Every cell, in the file's order. ``path`` is that file."""
+def trials_of(grid: SweepFile, path: Path, data_root: Path | None) -> list[Trial]:
+    """Every trial, in the order of ``grid``, which was read from ``path``.
+
+    A dataset folder ``data_root/NAME`` stands in for the scenario of that name.
+    """
     sources = [_source(entry, path, data_root) for entry in grid.scenarios]
     names = [source.name for source in sources]
     for name in {name for name in names if names.count(name) > 1}:
         raise OddspikeError(
             f"{path}: two scenarios are called {name!r}. Give one a name of its own."
         )
-    cells = {}
+    trials = {}
     for model in grid.models:
         axes = _axes(grid, model)
         for source, effort, seed, *values in itertools.product(sources, *axes):
             settings = dict(zip(grid.settings.get(model, {}), values, strict=True))
             apart = settings | ({"effort": effort} if len(axes[0]) > 1 else {})
             variant = " ".join([model, *(f"{key}={value}" for key, value in apart.items())])
-            cell = Cell(source, model, variant, settings, effort, seed, grid.false_alarms_per_min)
-            cells[source.name, cell.key] = cell  # a value that is listed twice counts once
-    return list(cells.values())
+            trial = Trial(source, model, variant, settings, effort, seed, grid.false_alarms_per_min)
+            trials[source.name, trial.key] = trial  # a value that is listed twice counts once
+    return list(trials.values())
 
 
-def _axes(grid: Grid, model: str) -> list[list[Any]]:
+def _axes(grid: SweepFile, model: str) -> list[list[Any]]:
     """The values to try of a model's effort, of its seed, and of each of its settings."""
     own, settings = grid.overrides.get(model, Override()), grid.settings.get(model, {})
     return [own.effort or grid.effort, own.seeds or grid.seeds, *settings.values()]
 
 
-def _source(entry: SourceEntry, path: Path, data_root: Path | None) -> Source:
+def _source(entry: SourceEntry, path: Path, data_root: Path | None) -> SweepData:
     beside = path.parent
     try:
         if is_dataset(entry.source, beside):
@@ -158,8 +163,8 @@ def _source(entry: SourceEntry, path: Path, data_root: Path | None) -> Source:
     name = entry.name or " ".join([Path(entry.source).stem, *entry.set])
     if data_root is not None and has_splits(data_root / name):
         return _folder_source(name, (data_root / name).resolve())
-    return Source(name, scenario_key(scenario), scenario, None)
+    return SweepData(name, scenario_key(scenario), scenario, None)
 
 
-def _folder_source(name: str, folder: Path) -> Source:
-    return Source(name, fingerprint(DatasetFolder(folder)), None, folder)
+def _folder_source(name: str, folder: Path) -> SweepData:
+    return SweepData(name, fingerprint(DatasetFolder(folder)), None, folder)

@@ -12,17 +12,17 @@ from PIL import Image, ImageDraw, ImageFont
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.recording import Recording
-from oddspike.report.animations.frame_buffer import MAX_SIDE_PX, Reel
+from oddspike.report.animations.frame_buffer import MAX_SIDE_PX, FrameBuffer
 from oddspike.report.animations.pictures import (
     ALARM,
     BACKDROP,
     BRIGHTER,
     TRUTH,
+    alarm_level,
     blend,
     glow,
     paint,
     palette,
-    urgency,
 )
 from oddspike.scores import Scores
 
@@ -39,7 +39,7 @@ class Animation:
     n_frames: int
 
     def save(self, path: Path | str, force: bool = False) -> None:
-        """Write the GIF. It replaces another file only with ``force``."""
+        """Write the GIF to ``path``. It replaces another file only with ``force``."""
         with atomic(Path(path), force) as draft:
             draft.write_bytes(self.gif)
 
@@ -51,42 +51,46 @@ class Animation:
 def animate(
     recording: Recording, scores: Scores | None = None, threshold: float | None = None
 ) -> Animation:
-    """Animate a recording that is in memory, with its truth, and with scores if they are given."""
+    """Animate a ``recording`` that is in memory, with its truth.
+
+    ``scores`` must cover all of it, as ``Detector.score`` gives them. ``threshold`` is the score
+    above which an alarm starts, and is drawn on the timeline.
+    """
     truth = recording.truth
     span_us = (0, recording.duration_us)
-    reel = Reel(
+    buffer = FrameBuffer(
         recording.sensor_size, recording.start_us, span_us, truth.intervals if truth else ()
     )
     if scores is not None:
-        reel.add_scores(scores)
-        if len(reel.maps) < len(reel):
+        buffer.add_scores(scores)
+        if len(buffer.maps) < len(buffer):
             raise OddspikeError("the scores do not cover this recording. Give its own, in full.")
-    reel.add_events(recording.events, truth.anomalous if truth else None)
-    return develop(reel, threshold)
+    buffer.add_events(recording.events, truth.anomalous if truth else None)
+    return render_gif(buffer, threshold)
 
 
-def develop(reel: Reel, threshold: float | None = None) -> Animation:
-    """Draw and encode a filled reel."""
-    screen = _Screen(reel, threshold)
-    frames = (screen.frame(slot) for slot in range(len(reel)))
+def render_gif(buffer: FrameBuffer, threshold: float | None = None) -> Animation:
+    """Draw the frames of a filled ``buffer``, with a line at the alarm's ``threshold`` if given."""
+    screen = _Screen(buffer, threshold)
+    frames = (screen.frame(slot) for slot in range(len(buffer)))
     gif = io.BytesIO()
     next(frames).save(
         gif, "GIF", save_all=True, append_images=frames, duration=_FRAME_MS, loop=0, optimize=False
     )
-    return Animation(gif.getvalue(), len(reel))
+    return Animation(gif.getvalue(), len(buffer))
 
 
 class _Screen:
     """The picture, a caption under it, and a timeline under that."""
 
-    def __init__(self, reel: Reel, threshold: float | None) -> None:
-        self._reel, self._threshold = reel, threshold
-        _, rows, cols = reel.codes.shape
+    def __init__(self, buffer: FrameBuffer, threshold: float | None) -> None:
+        self._buffer, self._threshold = buffer, threshold
+        _, rows, cols = buffer.codes.shape
         zoom = MAX_SIDE_PX // max(rows, cols)
         self._size = (cols * zoom, rows * zoom)
         self._width = max(cols * zoom, _MIN_WIDTH_PX)
         self._top = rows * zoom + _CAPTION_PX
-        self._bottom = self._top + _BAND_PX + (_CHART_PX if reel.maps else 0)
+        self._bottom = self._top + _BAND_PX + (_CHART_PX if buffer.maps else 0)
         self._font = ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 13)
         self._background = Image.new("RGB", (self._width, self._bottom + _MARGIN_PX), BACKDROP)
         self._draw_timeline(ImageDraw.Draw(self._background))
@@ -95,57 +99,63 @@ class _Screen:
         ]
         self._palette = Image.new("P", (1, 1))
         self._palette.putpalette(np.concatenate([palette(), ramps]).astype(np.uint8).tobytes())
-        if reel.maps:
-            self._urgency = urgency(
-                reel.score, reel.score.max() if threshold is None else threshold
+        if buffer.maps:
+            self._alarm_level = alarm_level(
+                buffer.score, buffer.score.max() if threshold is None else threshold
             )
 
     def frame(self, slot: int) -> Image.Image:
-        reel, canvas = self._reel, self._background.copy()
-        heat = np.zeros(reel.codes[slot].shape)
-        if slot in reel.maps:
-            heat = glow(reel.maps[slot], reel.map_cells_per_dot, heat.shape) * self._urgency[slot]
-        picture = paint(reel.codes[slot], heat).resize(self._size, Image.Resampling.NEAREST)
+        buffer, canvas = self._buffer, self._background.copy()
+        heat = np.zeros(buffer.codes[slot].shape)
+        if slot in buffer.maps:
+            heat = (
+                glow(buffer.maps[slot], buffer.map_cells_per_dot, heat.shape)
+                * self._alarm_level[slot]
+            )
+        picture = paint(buffer.codes[slot], heat).resize(self._size, Image.Resampling.NEAREST)
         canvas.paste(picture, ((self._width - self._size[0]) // 2, 0))
         draw = ImageDraw.Draw(canvas)
-        if reel.alarm[slot]:
+        if buffer.alarm[slot]:
             draw.rectangle((0, 0, self._width - 1, self._size[1] - 1), outline=ALARM, width=3)
         self._draw_caption(draw, slot)
-        x = self._x(reel.shown_us[slot])
+        x = self._x(buffer.shown_us[slot])
         draw.line((x, self._top - 2, x, self._bottom + 2), BRIGHTER)
         return canvas.quantize(palette=self._palette, dither=Image.Dither.NONE)
 
     def _x(self, t_us: float) -> float:
-        return float(np.interp(t_us, self._reel.span_us, (_MARGIN_PX, self._width - _MARGIN_PX)))
+        return float(np.interp(t_us, self._buffer.span_us, (_MARGIN_PX, self._width - _MARGIN_PX)))
 
     def _draw_caption(self, draw: ImageDraw.ImageDraw, slot: int) -> None:
-        reel, y = self._reel, self._top - _CAPTION_PX // 2
-        digits = 2 if reel.frame_us >= 10_000 else 4 if reel.frame_us >= 100 else 6
-        clock = f"{reel.shown_us[slot] / 1e6:.{digits}f} s"
-        if reel.slot_us != _FRAME_MS * 1000:
-            clock += f" ({reel.slot_us / (_FRAME_MS * 1000):.3g}×)"
+        buffer, y = self._buffer, self._top - _CAPTION_PX // 2
+        digits = 2 if buffer.frame_us >= 10_000 else 4 if buffer.frame_us >= 100 else 6
+        clock = f"{buffer.shown_us[slot] / 1e6:.{digits}f} s"
+        if buffer.slot_us != _FRAME_MS * 1000:
+            clock += f" ({buffer.slot_us / (_FRAME_MS * 1000):.3g}×)"
         draw.text((_MARGIN_PX, y), clock, _SOFT, self._font, "lm")
-        kinds = " ".join(", ".join(reel.kinds(slot)).split())
+        kinds = " ".join(", ".join(buffer.kinds(slot)).split())
         draw.text((self._width / 2, y), kinds[:18], TRUTH, self._font, "mm")
-        if slot in reel.maps:
-            word, ink = ("ALARM", ALARM) if reel.alarm[slot] else ("score", _SOFT)
-            text = f"{word} {reel.score[slot]:.3g}"
+        if slot in buffer.maps:
+            word, ink = ("ALARM", ALARM) if buffer.alarm[slot] else ("score", _SOFT)
+            text = f"{word} {buffer.score[slot]:.3g}"
             draw.text((self._width - _MARGIN_PX, y), text, ink, self._font, "rm")
 
     def _draw_timeline(self, draw: ImageDraw.ImageDraw) -> None:
-        reel, band = self._reel, (self._top, self._top + _BAND_PX - 1)
-        start_us, end_us = reel.span_us
+        buffer, band = self._buffer, (self._top, self._top + _BAND_PX - 1)
+        start_us, end_us = buffer.span_us
         draw.rectangle((self._x(start_us), band[0], self._x(end_us), band[1]), _FAINT)
-        for i in reel.intervals:
+        for i in buffer.intervals:
             if max(i.start_us, start_us) < min(i.end_us, end_us):
                 draw.rectangle((self._x(i.start_us), band[0], self._x(i.end_us), band[1]), TRUTH)
-        if not reel.maps:
+        if not buffer.maps:
             return
-        levels = [*reel.score, *([] if self._threshold is None else [self._threshold])]
+        levels = [*buffer.score, *([] if self._threshold is None else [self._threshold])]
         y = np.interp(levels, (min(levels), max(levels)), (self._bottom, band[1] + 5)).tolist()
         if self._threshold is not None:
             draw.line((self._x(start_us), y[-1], self._x(end_us), y[-1]), _FAINT)
-        points = [(self._x(t_us), y[slot]) for slot, t_us in enumerate(reel.shown_us.tolist())]
+        points = [(self._x(t_us), y[slot]) for slot, t_us in enumerate(buffer.shown_us.tolist())]
         for slot, point in enumerate(points):
-            ink, width = (ALARM, 2) if reel.alarm[slot] else (_SOFT, 1)
+            ink, width = (ALARM, 2) if buffer.alarm[slot] else (_SOFT, 1)
             draw.line([points[max(slot - 1, 0)], point], ink, width)
+
+
+develop = render_gif

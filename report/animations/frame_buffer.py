@@ -13,7 +13,7 @@ MAX_FRAMES = 400
 MAX_SIDE_PX = 480
 
 
-class Reel:
+class FrameBuffer:
     """The frames of one stretch of a recording. Give it all scores first, and then the events.
 
     The stretch is cut into at most ``MAX_FRAMES`` slots. Where a slot is longer than a frame, it
@@ -94,3 +94,6 @@ class Reel:
         return sorted(
             {i.kind for i in self.intervals if i.start_us < end_us and start_us < i.end_us}
         )
+
+
+Reel = FrameBuffer

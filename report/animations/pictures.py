@@ -41,12 +41,12 @@ def event_codes(counts: np.ndarray, cell_px: int = 1) -> np.ndarray:
     return np.where(strength, ink * len(_STRENGTHS) + strength, 0).astype(np.uint8)
 
 
-def urgency(score: np.ndarray, threshold: float) -> np.ndarray:
-    """How far each score has risen from the calm level to the threshold, from 0 to 1."""
-    calm = np.quantile(score, 0.25)
-    if calm >= threshold:
+def alarm_level(score: np.ndarray, threshold: float) -> np.ndarray:
+    """How far each score has risen from the quiet level to the threshold, from 0 to 1."""
+    quiet = np.quantile(score, 0.25)
+    if quiet >= threshold:
         return (score >= threshold).astype(float)
-    return np.clip((score - calm) / (threshold - calm), 0, 1)
+    return np.clip((score - quiet) / (threshold - quiet), 0, 1)
 
 
 def glow(values: np.ndarray, cells_per_dot: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Stored figures, as the cells of tables."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from oddspike.report.pages.tables import Column, Ranged, fixed, percent, rough, si
@@ -16,7 +17,12 @@ LOCALISATION = Column("Localisation AUROC", fixed)
 INTERVAL_NOTE = "Intervals are 95%, by bootstrap over clips."
 
 
-def with_interval(metrics: dict[str, Any] | None, key: str) -> Ranged | float | None:
+def picked(record: Mapping[str, Any], keys: Iterable[str]) -> list[Any]:
+    """The values under these keys, for a row of a table. A missing one is None."""
+    return [record.get(key) for key in keys]
+
+
+def with_interval(metrics: Mapping[str, Any] | None, key: str) -> Ranged | float | None:
     """A metric of an evaluation or of one of its kinds, with its interval if it has one."""
     if metrics is None:
         return None
@@ -24,7 +30,7 @@ def with_interval(metrics: dict[str, Any] | None, key: str) -> Ranged | float | 
 
 
 def scaled(figure: Any, factor: float) -> Any:
-    """A stored number or range in another unit. None stays None."""
+    """A stored number or ``Range``, times ``factor``. None stays None."""
     if isinstance(figure, dict):
         return Ranged(*(figure[key] * factor for key in Ranged._fields))
     return None if figure is None else figure * factor

@@ -8,19 +8,8 @@ import numpy as np
 
 from oddspike.evaluation import ScoredClip
 from oddspike.recording import WINDOW_US
-from oddspike.report.animations.pictures import event_codes, glow, paint, urgency
-
-
-@dataclass(frozen=True)
-class Footage:
-    """Consecutive windows of a clip, as event counts beside one model's maps."""
-
-    first_window: int
-    counts: np.ndarray
-    """Windows, channels as ``event_codes`` takes them, rows and columns."""
-    cell_px: int
-    maps: np.ndarray
-    map_cell_px: int
+from oddspike.report.animations.pictures import alarm_level, event_codes, glow, paint
+from oddspike.store import SampleFrames
 
 
 @dataclass(frozen=True)
@@ -41,17 +30,18 @@ class Player:
         cls,
         title: str,
         caption: str,
-        footage: Footage,
+        sample: SampleFrames,
         clip: ScoredClip,
         threshold: float,
         false_alarm: bool = False,
     ) -> "Player":
-        windows = footage.first_window + np.arange(len(footage.counts))
+        """A player of a ``sample`` of ``clip``. With ``false_alarm``, it rests on that alarm."""
+        windows = sample.first_window + np.arange(len(sample.counts))
         score, truth = clip.score[windows], clip.labels()[windows]
-        codes = np.array([event_codes(counts, footage.cell_px) for counts in footage.counts])
-        cells_per_dot = footage.cell_px / footage.map_cell_px
-        heat = np.array([glow(values, cells_per_dot, codes.shape[1:]) for values in footage.maps])
-        heat *= urgency(clip.score, threshold)[windows, None, None]
+        codes = np.array([event_codes(counts, sample.cell_px) for counts in sample.counts])
+        cells_per_dot = sample.cell_px / sample.map_cell_px
+        heat = np.array([glow(values, cells_per_dot, codes.shape[1:]) for values in sample.maps])
+        heat *= alarm_level(clip.score, threshold)[windows, None, None]
         strip = io.BytesIO()
         paint(np.vstack(list(codes)), np.vstack(list(heat))).save(strip, "PNG")
         levels = np.append(score, threshold)

@@ -1,7 +1,5 @@
 """The report of one run: a plain answer, and then the evidence."""
 
-from pathlib import Path
-
 from oddspike.report.pages.figures import (
     AUROC,
     CAUGHT,
@@ -11,20 +9,22 @@ from oddspike.report.pages.figures import (
     OPS,
     chip_name,
     counted,
+    picked,
     scaled,
     with_interval,
 )
 from oddspike.report.pages.page import Card, Page
 from oddspike.report.pages.tables import Column, Table, fixed, percent, rough, si, whole
 from oddspike.report.plots.timelines import WINDOW_S
-from oddspike.report.run_folder import Json, RunFolder
 from oddspike.report.sections import chip, clips, cost, detection
 from oddspike.report.sections.energy import energy
 from oddspike.report.sections.repeat import repeat
+from oddspike.store import RunFolder
 
 
-def run_page(folder: Path, results: Json) -> Page:
-    run, source = RunFolder(folder, results), results["source"]
+def run_page(run: RunFolder) -> Page:
+    """The page of a stored run."""
+    results, source = run.results, run.results["source"]
     width, height = source["sensor_size"][:2]
     subtitle = [
         "Simulated scene" if source["kind"] == "scenario" else "Dataset folder",
@@ -77,15 +77,15 @@ def _detection_answer(run: RunFolder) -> str:
     if not alarms["anomalies"]:
         return f"{name} {false}. The test clips hold no anomaly to catch."
     caught = f"{name} caught {alarms['caught']:,} of {alarms['anomalies']:,} anomalies"
-    if alarms["caught"]:
-        caught += f", typically {si(alarms['median_delay_ms'] / 1e3, 's')} after they began"
+    if (delay_ms := alarms["median_delay_ms"]) is not None:
+        caught += f", typically {si(delay_ms / 1e3, 's')} after they began"
     if not alarms["normal_s"]:
         return f"{caught}. The test clips hold no normal activity on which to count false alarms."
     return f"{caught}, and {false}."
 
 
 def _cost_answer(run: RunFolder) -> str:
-    """The headline model's accuracy and cost, beside those of its strongest rival."""
+    """The headline model's accuracy and cost, beside those of its best baseline."""
     auroc = {name: m["auroc"] for name, m in run.metrics.items() if m["auroc"] is not None}
     if run.headline not in auroc:
         return ""
@@ -96,12 +96,12 @@ def _cost_answer(run: RunFolder) -> str:
     )
     if not auroc:
         return text
-    rival = max(auroc, key=auroc.__getitem__)
-    standing = "does better:" if auroc[rival] > own_auroc else "reaches"
-    figures = f"{fixed(auroc[rival])} with {si(ops[rival])}"
-    if (effort := run.models[rival]["training"]["effort"]) < 1:
+    other = max(auroc, key=auroc.__getitem__)
+    standing = "does better:" if auroc[other] > own_auroc else "reaches"
+    figures = f"{fixed(auroc[other])} with {si(ops[other])}"
+    if (effort := run.models[other]["training"]["effort"]) < 1:
         figures += f", after {100 * effort:g}% of its usual training"
-    return f"{text} The best other model, {rival}, {standing} {figures}."
+    return f"{text} The best other model, {other}, {standing} {figures}."
 
 
 def _cards(run: RunFolder) -> list[Card]:
@@ -117,19 +117,17 @@ def _cards(run: RunFolder) -> list[Card]:
                     f"{interval}, the 95% interval" if interval else "0.5 is guessing",
                 )
             )
-        if alarms["anomalies"]:
+        if (caught := alarms["share_caught"]) is not None:
             detail = f"{alarms['caught']:,} of {alarms['anomalies']:,}"
-            cards.append(Card(CAUGHT.title, percent(alarms["share_caught"]), detail))
-        if alarms["normal_s"]:
-            detail = (
-                f"a minute; in alarm for {percent(alarms['normal_time_in_alarm'])} of normal time"
-            )
-            cards.append(Card("False alarms", rough(alarms["false_alarms_per_min"]), detail))
-    if entry["ops"]:
-        detail = "for each 50 ms"
-        if run.deploy:
-            detail += f"; {rough(run.deploy['dense_twin']['ops_ratio'])}× as many if dense"
-        cards.append(Card("Operations", si(entry["ops"]["ops_per_50ms"]), detail))
+            cards.append(Card(CAUGHT.title, percent(caught), detail))
+        rate, in_alarm = alarms["false_alarms_per_min"], alarms["normal_time_in_alarm"]
+        if rate is not None and in_alarm is not None:
+            detail = f"a minute; in alarm for {percent(in_alarm)} of normal time"
+            cards.append(Card("False alarms", rough(rate), detail))
+    detail = "for each 50 ms"
+    if run.deploy:
+        detail += f"; {rough(run.deploy['dense_twin']['ops_ratio'])}× as many if dense"
+    cards.append(Card("Operations", si(entry["ops"]["ops_per_50ms"]), detail))
     if deploy := run.deploy:
         fits, estimate = deploy["fits"], deploy["estimate"]
         cards.append(
@@ -161,7 +159,7 @@ def _overview(run: RunFolder) -> Table:
     ]
     rows = []
     for name, entry in run.models.items():
-        alarms = entry["metrics"]["alarms"] if entry["metrics"] else {}
+        alarms = entry["metrics"]["alarms"] if entry["metrics"] else None
         on_chip = "not checked" if entry["spiking"] else "not spiking"
         if name == run.headline and run.deploy:
             on_chip = "fits" if run.deploy["fits"] else "too big"
@@ -169,11 +167,11 @@ def _overview(run: RunFolder) -> Table:
             [
                 name,
                 with_interval(entry["metrics"], "auroc"),
-                alarms.get("share_caught"),
-                alarms.get("false_alarms_per_min"),
-                scaled(alarms.get("median_delay_ms"), 1e-3),
-                (entry["ops"] or {}).get("ops_per_50ms"),
-                (entry["timing"] or {}).get("realtime_factor"),
+                alarms and alarms["share_caught"],
+                alarms and alarms["false_alarms_per_min"],
+                scaled(alarms and alarms["median_delay_ms"], 1e-3),
+                entry["ops"]["ops_per_50ms"],
+                entry["timing"]["realtime_factor"],
                 on_chip,
             ]
         )
@@ -186,7 +184,8 @@ def _cautions(run: RunFolder) -> list[str]:
     results = run.results
     texts = [results["shortened"], *results["notes"]]
     texts += [f"{name} failed: {message}" for name, message in results["failed"].items()]
-    for key, reason in run.metrics.get(run.headline, {}).get("undefined", {}).items():
+    metrics = run.metrics.get(run.headline)
+    for key, reason in metrics["undefined"].items() if metrics else ():
         if key.startswith("by_kind."):
             texts.append(f"The kind “{key.removeprefix('by_kind.')}” is not ranked. {reason}")
         elif key != "localisation_auroc":
@@ -203,7 +202,7 @@ def _training_table(run: RunFolder) -> Table:
         "cpu_s": Column("CPU time", unit="s"),
     }
     rows = [
-        [name, *(entry["training"][key] for key in columns), run.threshold(name)]
+        [name, *picked(entry["training"], columns), run.threshold(name)]
         for name, entry in run.models.items()
     ]
     note = "An effort of 1 is a model's full amount of training."

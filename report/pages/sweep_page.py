@@ -13,25 +13,27 @@ from oddspike.report.pages.figures import (
     RANKING_COLUMNS,
     RANKING_KEYS,
     counted,
+    picked,
     scaled,
 )
 from oddspike.report.pages.page import Block, Card, Page, Section
 from oddspike.report.pages.tables import Column, Ranged, Table, fixed, rough, si, whole
 from oddspike.report.plots import charts
 from oddspike.report.plots.canvas import Plot
-from oddspike.report.run_folder import Json
 from oddspike.report.sections.cost import COUNTING_RULE
 from oddspike.report.sections.detection import curve_plots, mean_curves
 from oddspike.report.sections.energy import PRECISIONS, arithmetic_table
 from oddspike.report.sections.repeat import repeat
-from oddspike.report.sweep_results import Sweep
+from oddspike.results import SweepResults
+from oddspike.sweep_summary import SweepSummary
 
 _MODEL = Column("Model")
 _MAX_CURVES = 8
 
 
-def sweep_page(results: Json) -> Page:
-    sweep = Sweep(results)
+def sweep_page(results: SweepResults) -> Page:
+    """The page of a sweep's results."""
+    sweep = SweepSummary(results["cells"])
     means = "Each figure is the mean over kinds of anomaly, then over seeds, then over scenarios."
     sections = [
         Section("detection", "Detection", means, [_ranking(sweep), _alarms(sweep)]),
@@ -41,10 +43,10 @@ def sweep_page(results: Json) -> Page:
     cautions = []
     if sweep.unfinished:
         cautions.append(
-            f"{len(sweep.unfinished):,} of {counted(len(results['cells']), 'cell')} did not "
+            f"{len(sweep.unfinished):,} of {counted(len(results['cells']), 'trial')} did not "
             "finish. A model that lacks a scenario has no mean."
         )
-        if absent := sorted({cell["variant"] for cell in sweep.unfinished} - {*sweep.variants}):
+        if absent := sorted({trial["variant"] for trial in sweep.unfinished} - {*sweep.variants}):
             cautions.append(f"There is no result for {', '.join(absent)}.")
         sections.append(
             Section(
@@ -58,7 +60,7 @@ def sweep_page(results: Json) -> Page:
     sizes = {
         "model": len(sweep.variants),
         "scenario": len(sweep.scenarios),
-        "finished cell": n_done,
+        "finished trial": n_done,
     }
     answer, cards = _answer(sweep)
     return Page(
@@ -72,10 +74,19 @@ def sweep_page(results: Json) -> Page:
     )
 
 
-def _points(sweep: Sweep) -> list[tuple[str, bool, float, charts.Value]]:
+def _ranged(
+    sweep: SweepSummary, variant: str, key: str, scenario: str | None = None
+) -> charts.Value:
+    value = sweep.mean(variant, "metrics", key, scenario=scenario)
+    ends = sweep.interval(variant, key, scenario)
+    return Ranged(value, *ends) if ends and value is not None else value
+
+
+def _points(sweep: SweepSummary) -> list[tuple[str, bool, float, charts.Value]]:
     """The variants that have a mean over all scenarios, the most accurate first."""
     found = [
-        (v, sweep.mean(v, "ops", "ops_per_50ms"), sweep.ranking(v, "auroc")) for v in sweep.variants
+        (v, sweep.mean(v, "ops", "ops_per_50ms"), _ranged(sweep, v, "auroc"))
+        for v in sweep.variants
     ]
     return [
         (v, sweep.spiking[v], ops, auroc)
@@ -84,7 +95,7 @@ def _points(sweep: Sweep) -> list[tuple[str, bool, float, charts.Value]]:
     ]
 
 
-def _answer(sweep: Sweep) -> tuple[list[str], list[Card]]:
+def _answer(sweep: SweepSummary) -> tuple[list[str], list[Card]]:
     sentences: list[str] = []
     cards, points = [], [point for point in _points(sweep) if point[0] not in sweep.supervised]
     for spiking in dict.fromkeys(point[1] for point in points):
@@ -112,16 +123,17 @@ def _overlap(higher: charts.Value, lower: charts.Value) -> bool:
     return isinstance(higher, Ranged) and isinstance(lower, Ranged) and higher.low <= lower.high
 
 
-def _headline(sweep: Sweep) -> Table:
+def _headline(sweep: SweepSummary) -> Table:
     columns = [_MODEL, *(Column(name, fixed) for name in sweep.scenarios), Column("Mean", fixed)]
     columns += [Column("Seeds", whole), Column("SD over seeds", fixed), OPS]
+    seed_sd = {row["variant"]: row["auroc_seed_sd"] for row in sweep.table()}
     rows = [
         [
             v,
             *(sweep.mean(v, "metrics", "auroc", scenario=s) for s in sweep.scenarios),
-            sweep.ranking(v, "auroc"),
+            _ranged(sweep, v, "auroc"),
             sweep.n_seeds(v),
-            sweep.seed_sd.get(v),
+            seed_sd[v],
             sweep.mean(v, "ops", "ops_per_50ms"),
         ]
         for v in sweep.variants
@@ -129,7 +141,7 @@ def _headline(sweep: Sweep) -> Table:
     return Table("auroc", "AUROC by scenario", columns, rows, INTERVAL_NOTE)
 
 
-def _plots(sweep: Sweep) -> list[Plot]:
+def _plots(sweep: SweepSummary) -> list[Plot]:
     if not (points := _points(sweep)):
         return []
     names = [point[0] for point in points]
@@ -142,11 +154,11 @@ def _plots(sweep: Sweep) -> list[Plot]:
     ]
 
 
-def _ranking(sweep: Sweep) -> Table:
+def _ranking(sweep: SweepSummary) -> Table:
     rows = [
         [
             v,
-            *(sweep.ranking(v, key) for key in RANKING_KEYS),
+            *(_ranged(sweep, v, key) for key in RANKING_KEYS),
             sweep.mean(v, "metrics", "localisation_auroc"),
         ]
         for v in sweep.variants
@@ -160,7 +172,7 @@ def _ranking(sweep: Sweep) -> Table:
     )
 
 
-def _alarms(sweep: Sweep) -> Table:
+def _alarms(sweep: SweepSummary) -> Table:
     keys = ("share_caught", "false_alarms_per_min", "normal_time_in_alarm", "median_delay_ms")
     means = {v: [sweep.mean(v, "metrics", "alarms", key) for key in keys] for v in sweep.variants}
     rows = [[v, *values, scaled(delay_ms, 1e-3)] for v, (*values, delay_ms) in means.items()]
@@ -174,7 +186,7 @@ def _alarms(sweep: Sweep) -> Table:
     )
 
 
-def _cost(sweep: Sweep) -> Table:
+def _cost(sweep: SweepSummary) -> Table:
     columns = {
         ("ops", "ops_per_50ms"): OPS,
         ("ops", "host_ops_per_50ms"): Column("Of which on the host", si),
@@ -187,7 +199,7 @@ def _cost(sweep: Sweep) -> Table:
     return Table("cost", "Operations and time", [_MODEL, *columns.values()], rows, note)
 
 
-def _arithmetic(sweep: Sweep) -> Table:
+def _arithmetic(sweep: SweepSummary) -> Table:
     return arithmetic_table(
         {
             v: {form: sweep.mean(v, "arithmetic_uj_per_50ms", form) for form in PRECISIONS}
@@ -196,7 +208,7 @@ def _arithmetic(sweep: Sweep) -> Table:
     )
 
 
-def _scenario(sweep: Sweep, number: int, scenario: str) -> Section:
+def _scenario(sweep: SweepSummary, number: int, scenario: str) -> Section:
     suffix = f"-{number}-" + re.sub(r"[^a-z0-9]+", "-", scenario.lower())[-40:].strip("-")
     kinds = sweep.kinds(scenario)
     auroc = {v: sweep.mean(v, "metrics", "auroc", scenario=scenario) for v in sweep.variants}
@@ -210,13 +222,13 @@ def _scenario(sweep: Sweep, number: int, scenario: str) -> Section:
                     sweep.mean(v, "metrics", "by_kind", k, "auroc", scenario=scenario)
                     for k in kinds
                 ),
-                sweep.ranking(v, "auroc", scenario),
+                _ranged(sweep, v, "auroc", scenario),
             ]
             for v in ranked
         ]
         columns = [_MODEL, *(Column(name, fixed) for name in [*kinds, "Mean"])]
         curves = {
-            v: mean_curves(*(cell["metrics"] for cell in sweep.cells[v, scenario]))
+            v: mean_curves(*(m for trial in sweep.trials[v, scenario] if (m := trial["metrics"])))
             for v in ranked[:_MAX_CURVES]
         }
         blocks = [
@@ -229,8 +241,8 @@ def _scenario(sweep: Sweep, number: int, scenario: str) -> Section:
     return Section(f"scenario{suffix}", scenario, intro, blocks)
 
 
-def _unfinished(sweep: Sweep) -> Table:
+def _unfinished(sweep: SweepSummary) -> Table:
     keys = ("variant", "scenario", "seed", "status", "error")
     columns = [_MODEL, *(Column(key.capitalize()) for key in keys[1:])]
-    rows = [[cell.get(key) for key in keys] for cell in sweep.unfinished]
-    return Table("unfinished", "Cells without a result", columns, rows).without_empty_columns()
+    rows = [picked(trial, keys) for trial in sweep.unfinished]
+    return Table("unfinished", "Trials without a result", columns, rows).without_empty_columns()

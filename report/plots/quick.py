@@ -13,7 +13,10 @@ from oddspike.spikes import Spikes
 
 
 def plot_scores(recording: Recording, scores: Scores, threshold: float) -> Plot:
-    """A recording's score and alarms against time, over its truth."""
+    """A recording's score and alarms against time, over its truth.
+
+    ``scores`` are those of ``recording``, and ``threshold`` is the score that starts an alarm.
+    """
     clip = ScoredClip(
         scores.score, scores.alarm, recording.truth.intervals if recording.truth else ()
     )
@@ -21,7 +24,7 @@ def plot_scores(recording: Recording, scores: Scores, threshold: float) -> Plot:
 
 
 def plot_spikes(layers: Mapping[str, Spikes], step_us: int) -> Plot:
-    """A raster of each layer, as an engine gives them."""
+    """A raster of named ``layers``, as an engine gives them, whose steps last ``step_us`` µs."""
     dots = {
         name: (np.repeat(np.arange(spikes.n_steps), np.diff(spikes.offsets)), spikes.index)
         for name, spikes in layers.items()

@@ -1,15 +1,15 @@
 """A deployment: whether Lava agrees, and whether the network fits."""
 
 from oddspike.metrics import share
-from oddspike.report.pages.figures import chip_name, counted
+from oddspike.report.pages.figures import chip_name, counted, picked
 from oddspike.report.pages.page import Block, Facts, Section
 from oddspike.report.pages.tables import Column, Table, percent, si, whole
 from oddspike.report.plots import charts
 from oddspike.report.plots.canvas import Plot
-from oddspike.report.run_folder import Json
+from oddspike.results import Deployment, MappedLayer
 
 
-def verdict(deploy: Json) -> str:
+def verdict(deploy: Deployment) -> str:
     """Whether the network fits, and whether Lava agrees, in plain sentences."""
     cores, target = counted(deploy["cores"], "core"), chip_name(deploy["target"])
     fit = (
@@ -20,7 +20,7 @@ def verdict(deploy: Json) -> str:
     return f"{fit} {_agreement(deploy)}"
 
 
-def fit(deploy: Json) -> Section:
+def fit(deploy: Deployment) -> Section:
     resources = deploy["fit"]["resources"]
     used = {_words(r["name"]): share(r["used"], r["available"]) for r in resources}
     cores = {layer["name"]: layer["cores"] for layer in deploy["layers"]}
@@ -61,12 +61,13 @@ def _words(key: str) -> str:
     return key.replace("_bytes", " (bytes)").replace("_", " ")
 
 
-def _agreement(deploy: Json) -> str:
+def _agreement(deploy: Deployment) -> str:
     check = deploy["verification"]
     steps = counted(check["steps"], "step")
     if first := check["first_difference"]:
+        spikes = counted(deploy["spike_mismatches"] or 0, "spike")
         return (
-            f"The engines disagree on {counted(deploy['spike_mismatches'], 'spike')} in {steps}, "
+            f"The engines disagree on {spikes} in {steps}, "
             f"first {first['engine']} in layer {first['layer']} at step {first['step']}."
         )
     if check["install"]:
@@ -77,7 +78,7 @@ def _agreement(deploy: Json) -> str:
     return f"Lava's simulation of the chip gave exactly the same {spikes} over {steps}."
 
 
-def _mapping_table(layers: list[Json]) -> Table:
+def _mapping_table(layers: list[MappedLayer]) -> Table:
     columns = {
         "neurons": Column("Neurons", whole),
         "cores": Column("Cores", whole, estimated=True),
@@ -88,7 +89,7 @@ def _mapping_table(layers: list[Json]) -> Table:
         "neuron_updates_per_50ms": Column("Neuron updates", si),
     }
     rows = [
-        [layer["name"], "×".join(map(str, layer["shape"])), *(layer[key] for key in columns)]
+        [layer["name"], "×".join(map(str, layer["shape"])), *picked(layer, columns)]
         for layer in layers
     ]
     note = "A shape is channels, height and width. Activity is for each 50 ms."

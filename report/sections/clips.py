@@ -11,7 +11,8 @@ from oddspike.report.pages.tables import Column, Table, rough
 from oddspike.report.plots import timelines
 from oddspike.report.plots.canvas import Plot
 from oddspike.report.plots.timelines import WINDOW_S
-from oddspike.report.run_folder import RunFolder
+from oddspike.results import Sample
+from oddspike.store import RunFolder
 
 _MAX_GROUPS, _MAX_TIMELINES, _MAX_MISTAKES = 24, 10, 8
 _SPAN_COLUMNS = [
@@ -57,10 +58,10 @@ def animations(run: RunFolder) -> Section:
     if players := _players(run, samples):
         title = "Its clearest catches" if run.metrics else "Its highest scores"
         blocks.append(Players(f"{run.headline}: {title.lower()}", players))
-        i, footage = samples[0]["clip"], run.footage(samples[0])
+        i, frames = samples[0]["clip"], run.frames(samples[0])
         others = [
             Player.of(model, run.clip_name(i), seen, run.clips[model][i], run.threshold(model))
-            for model, seen in footage.items()
+            for model, seen in frames.items()
             if model != run.headline
         ]
         blocks += (
@@ -99,17 +100,17 @@ def _peak(clip: ScoredClip) -> float:
     return float(clip.score[~quiet | quiet.all()].max())
 
 
-def _players(run: RunFolder, samples: Sequence[dict]) -> list[Player]:
+def _players(run: RunFolder, samples: Sequence[Sample]) -> list[Player]:
     players = []
     for sample in samples:
-        if footage := run.footage(sample).get(run.headline):
+        if frames := run.frames(sample).get(run.headline):
             clip = run.clips[run.headline][sample["clip"]]
             title = sample["why"].capitalize()
             if clip.kinds and sample["why"] != "false alarm":
                 title += ": " + ", ".join(clip.kinds)
             name, threshold = run.clip_name(sample["clip"]), run.threshold(run.headline)
             players.append(
-                Player.of(title, name, footage, clip, threshold, sample["why"] == "false alarm")
+                Player.of(title, name, frames, clip, threshold, sample["why"] == "false alarm")
             )
     return players
 

@@ -1,12 +1,22 @@
 """What the models of a run cost on this machine: operations, spikes and time."""
 
+from collections.abc import Mapping, Sequence
+
 from oddspike.metrics import share
-from oddspike.report.pages.figures import INTERVAL_NOTE, OPS, chip_name, scaled, with_interval
+from oddspike.report.pages.figures import (
+    INTERVAL_NOTE,
+    OPS,
+    chip_name,
+    picked,
+    scaled,
+    with_interval,
+)
 from oddspike.report.pages.page import Block, Section
 from oddspike.report.pages.tables import Column, Table, percent, rough, si
 from oddspike.report.plots import charts, timelines
 from oddspike.report.plots.canvas import Plot
-from oddspike.report.run_folder import Json, RunFolder
+from oddspike.results import Deployment, LayerCounts
+from oddspike.store import RunFolder
 
 COUNTING_RULE = (
     "Operations are counted while running on the data, by one rule for all models: an accumulate "
@@ -17,7 +27,7 @@ _TWIN_NOTE = "The dense twin is the same network, computing every synapse at eve
 
 
 def operations(run: RunFolder) -> Section:
-    ops = {name: entry["ops"] for name, entry in run.models.items() if entry["ops"]}
+    ops = {name: entry["ops"] for name, entry in run.models.items()}
     points = [
         (name, run.models[name]["spiking"], ops[name]["ops_per_50ms"], with_interval(m, "auroc"))
         for name, m in run.metrics.items()
@@ -28,19 +38,13 @@ def operations(run: RunFolder) -> Section:
         figure = charts.accuracy_against_cost(points)
         note = f"Up and to the left is better; the dotted line is guessing. {INTERVAL_NOTE}"
         blocks.append(Plot("accuracy-against-cost", "Accuracy against cost", figure, note))
-    if ops:
-        totals = {name: counts["ops_per_50ms"] for name, counts in ops.items()}
-        if run.deploy:
-            totals["dense twin"] = run.deploy["dense_twin"]["ops_per_50ms"]
-        note = _TWIN_NOTE if run.deploy else ""
-        blocks.append(
-            Plot("operations", "Operations for each 50 ms", charts.bars(totals, si), note)
-        )
-        blocks += _layer_plots(run.headline, ops[run.headline]["layers"])
-        blocks += [
-            _layer_table(name, counts["layers"], name != run.headline)
-            for name, counts in ops.items()
-        ]
+    totals = {name: counts["ops_per_50ms"] for name, counts in ops.items()}
+    if run.deploy:
+        totals["dense twin"] = run.deploy["dense_twin"]["ops_per_50ms"]
+    note = _TWIN_NOTE if run.deploy else ""
+    blocks.append(Plot("operations", "Operations for each 50 ms", charts.bars(totals, si), note))
+    blocks += _layer_plots(run.headline, ops[run.headline]["layers"])
+    blocks += [_layer_table(name, own["layers"], name != run.headline) for name, own in ops.items()]
     return Section("operations", "Operations", COUNTING_RULE, blocks)
 
 
@@ -58,43 +62,37 @@ def spikes(run: RunFolder) -> Section:
 
 
 def latency(run: RunFolder) -> Section:
-    timed = {name: entry["timing"] for name, entry in run.models.items() if entry["timing"]}
-    blocks: list[Block] = []
-    if timed:
-        windows = {name: (t["latency_median_ms"], t["latency_p99_ms"]) for name, t in timed.items()}
-        blocks.append(
-            _time_plot(
-                "latency",
-                "Time to score 50 ms of events",
-                windows,
-                "A model keeps up with the camera if it needs under 50 ms.",
-            )
-        )
+    timed = {name: entry["timing"] for name, entry in run.models.items()}
+    windows = {name: (t["latency_median_ms"], t["latency_p99_ms"]) for name, t in timed.items()}
+    note = "A model keeps up with the camera if it needs under 50 ms."
+    blocks: list[Block] = [_time_plot("latency", "Time to score 50 ms of events", windows, note)]
     if run.deploy:
         twin = run.deploy["dense_twin"]
-        by_engine = {"fast engine": run.deploy["latency"]}
-        by_engine |= {f"dense twin, {form}": twin[form] for form in ("int8", "fp32") if twin[form]}
+        by_engine = {
+            "fast engine": run.deploy["latency"],
+            "dense twin, int8": twin["int8"],
+            "dense twin, fp32": twin["fp32"],
+        }
         steps = {name: (t["step_median_ms"], t["step_p99_ms"]) for name, t in by_engine.items()}
         note = f"{_TWIN_NOTE} It is timed in onnxruntime."
         blocks.append(_time_plot("step-time", f"Time for one step of {run.headline}", steps, note))
-    if timed:
-        blocks.append(_speed_table(run, timed))
+    blocks.append(_speed_table(run))
     if run.deploy:
         blocks.append(_alarm_latency_table(run.deploy))
     intro = f"Times were measured on {run.results['repeat']['cpu']}. Those on a chip are estimates."
     return Section("latency", "Latency", intro, blocks)
 
 
-def _sparsity(layer: Json) -> float | None:
+def _sparsity(layer: LayerCounts) -> float | None:
     return share(layer["sites"] - layer["active_sites"], layer["sites"])
 
 
-def _layer_name(layer: Json) -> str:
+def _layer_name(layer: LayerCounts) -> str:
     return layer["name"] + " (host)" * layer["on_host"]
 
 
-def _layer_plots(model: str, layers: list[Json]) -> list[Plot]:
-    series = {
+def _layer_plots(model: str, layers: list[LayerCounts]) -> list[Plot]:
+    series: dict[str, list[charts.Value]] = {
         "counted": [layer["ops"] for layer in layers],
         "if dense": [2 * layer["dense_multiply_accumulates"] or None for layer in layers],
     }
@@ -114,7 +112,7 @@ def _layer_plots(model: str, layers: list[Json]) -> list[Plot]:
     return plots
 
 
-def _layer_table(model: str, layers: list[Json], folded: bool) -> Table:
+def _layer_table(model: str, layers: list[LayerCounts], folded: bool) -> Table:
     counts = {
         "spikes": Column("Spikes", si),
         "accumulates": Column("Accumulates", si),
@@ -123,18 +121,19 @@ def _layer_table(model: str, layers: list[Json], folded: bool) -> Table:
         "ops": OPS,
         "dense_multiply_accumulates": Column("Multiply-accumulates if dense", si),
     }
-    used = [key for key in counts if any(layer[key] for layer in layers)]
-    rows = [
-        [_layer_name(layer), _sparsity(layer), *(layer[key] for key in used)] for layer in layers
-    ]
-    rows.append(["total", None, *(sum(layer[key] for layer in layers) for key in used)])
+    totals = map(sum, zip(*(picked(layer, counts) for layer in layers), strict=True))
+    used = {key: total for key, total in zip(counts, totals, strict=False) if total}
+    rows = [[_layer_name(layer), _sparsity(layer), *picked(layer, used)] for layer in layers]
+    rows.append(["total", None, *used.values()])
     columns = [Column("Layer"), Column("Sparsity", percent), *(counts[key] for key in used)]
     return Table(
         f"layers-{model}", f"{model}, by layer, for each 50 ms", columns, rows, folded=folded
     ).without_empty_columns()
 
 
-def _time_plot(name: str, title: str, times_ms: dict[str, tuple[float, float]], note: str) -> Plot:
+def _time_plot(
+    name: str, title: str, times_ms: Mapping[str, Sequence[float | None]], note: str
+) -> Plot:
     series = {
         label: [scaled(pair[i], 1e-3) for pair in times_ms.values()]
         for i, label in enumerate(("median", "99th percentile"))
@@ -142,7 +141,7 @@ def _time_plot(name: str, title: str, times_ms: dict[str, tuple[float, float]], 
     return Plot(name, title, charts.dots(list(times_ms), series, "", log_unit="s"), note)
 
 
-def _speed_table(run: RunFolder, timed: dict[str, Json]) -> Table:
+def _speed_table(run: RunFolder) -> Table:
     times = {
         "latency_median_ms": "Median",
         "latency_p99_ms": "99th percentile",
@@ -152,11 +151,11 @@ def _speed_table(run: RunFolder, timed: dict[str, Json]) -> Table:
     rows = [
         [
             name,
-            run.models[name]["engine"],
-            *(scaled(timing[key], 1e-3) for key in times),
-            timing["realtime_factor"],
+            entry["engine"],
+            *(scaled(ms, 1e-3) for ms in picked(entry["timing"], times)),
+            entry["timing"]["realtime_factor"],
         ]
-        for name, timing in timed.items()
+        for name, entry in run.models.items()
     ]
     return Table(
         "speed",
@@ -166,7 +165,7 @@ def _speed_table(run: RunFolder, timed: dict[str, Json]) -> Table:
     )
 
 
-def _alarm_latency_table(deploy: Json) -> Table:
+def _alarm_latency_table(deploy: Deployment) -> Table:
     host, chip = deploy["latency"], deploy["estimate"]
     rows = [
         ["one step", scaled(host["step_median_ms"], 1e-3), scaled(chip["step_time_us"], 1e-6)],

@@ -1,6 +1,7 @@
 """How well the models of a run rank anomalies, overall and by kind."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from oddspike.report.pages.figures import (
     LOCALISATION,
     RANKING_COLUMNS,
     RANKING_KEYS,
+    picked,
     scaled,
     with_interval,
 )
@@ -20,7 +22,8 @@ from oddspike.report.pages.page import Block, Section
 from oddspike.report.pages.tables import Column, Table, fixed, percent, rough, whole
 from oddspike.report.plots import charts
 from oddspike.report.plots.canvas import Plot
-from oddspike.report.run_folder import Json, RunFolder
+from oddspike.results import Metrics
+from oddspike.store import RunFolder
 
 _MAX_PLOTTED_KINDS = 24
 
@@ -44,7 +47,7 @@ def by_kind(run: RunFolder) -> Section:
     blocks: list[Block] = []
     if ranked := _ranked(run):
         own = ranked[run.headline]["by_kind"]
-        weakest = sorted((k for k in own if own[k]["curves"]), key=lambda k: own[k]["auroc"])
+        weakest = sorted((k for k in own if own[k]["curves"]), key=lambda k: own[k]["auroc"] or 0)
         kinds = sorted(weakest[:_MAX_PLOTTED_KINDS])
         series = {
             name: [with_interval(metrics["by_kind"][kind], "auroc") for kind in kinds]
@@ -71,9 +74,9 @@ def by_kind(run: RunFolder) -> Section:
     return Section("kinds", "By kind", intro, blocks)
 
 
-def mean_curves(*evaluations: Json) -> dict[str, np.ndarray]:
+def mean_curves(*evaluations: Metrics) -> dict[str, np.ndarray]:
     """Both curves, averaged over the kinds of each evaluation and then over the evaluations."""
-    curves = [
+    curves: list[list[Any]] = [
         [row["curves"] for row in e["by_kind"].values() if row["curves"]] for e in evaluations
     ]
     return {
@@ -82,8 +85,8 @@ def mean_curves(*evaluations: Json) -> dict[str, np.ndarray]:
     }
 
 
-def curve_plots(suffix: str, of: str, by_name: Mapping[str, Json]) -> list[Plot]:
-    """The ROC and precision-recall plots of named curves."""
+def curve_plots(suffix: str, of: str, by_name: Mapping[str, Any]) -> list[Plot]:
+    """Both plots of some named ``Curves``. ``suffix`` ends their names, and ``of`` their titles."""
     roc, precision = (
         {name: curves[key] for name, curves in by_name.items()}
         for key in ("tpr_by_fpr", "precision_by_recall")
@@ -102,11 +105,11 @@ def curve_plots(suffix: str, of: str, by_name: Mapping[str, Json]) -> list[Plot]
     ]
 
 
-def _ranked(run: RunFolder) -> dict[str, Json]:
+def _ranked(run: RunFolder) -> dict[str, Metrics]:
     return {name: m for name, m in run.metrics.items() if m["auroc"] is not None}
 
 
-def _ranking_table(ranked: dict[str, Json]) -> Table:
+def _ranking_table(ranked: dict[str, Metrics]) -> Table:
     columns = [Column("Model"), *RANKING_COLUMNS, Column("Best accuracy", fixed), LOCALISATION]
     rows = [
         [
@@ -137,10 +140,10 @@ def _alarm_table(run: RunFolder) -> Table:
     rows = []
     for name, metrics in run.metrics.items():
         alarms, asked = metrics["alarms"], run.models[name]["calibration"]["false_alarms_per_min"]
+        delay_s = scaled(alarms["median_delay_ms"], 1e-3)
+        rest = picked(alarms, ("normal_time_in_alarm", "precision", "recall", "f1"))
         rows.append(
-            [name, alarms["share_caught"], scaled(alarms["median_delay_ms"], 1e-3)]
-            + [alarms["false_alarms_per_min"], asked]
-            + [alarms[key] for key in ("normal_time_in_alarm", "precision", "recall", "f1")]
+            [name, alarms["share_caught"], delay_s, alarms["false_alarms_per_min"], asked, *rest]
         )
     normal_s = run.metrics[run.headline]["alarms"]["normal_s"]
     note = (
@@ -152,7 +155,7 @@ def _alarm_table(run: RunFolder) -> Table:
     return Table("alarms", "Alarms, at the calibrated threshold", columns, rows, note)
 
 
-def _kind_table(model: str, metrics: Json, folded: bool) -> Table:
+def _kind_table(model: str, metrics: Metrics, folded: bool) -> Table:
     columns = [
         Column("Kind"),
         Column("Clips", whole),

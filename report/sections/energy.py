@@ -1,11 +1,15 @@
 """Estimated energy: of the deployed network on a chip, and of every model's arithmetic."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from oddspike.report.pages.figures import chip_name, counted, scaled
 from oddspike.report.pages.page import Block, Facts, Section
 from oddspike.report.pages.tables import Column, Table, si
 from oddspike.report.plots import charts
 from oddspike.report.plots.canvas import Plot
-from oddspike.report.run_folder import Json, RunFolder
+from oddspike.results import ChipEstimate, Range
+from oddspike.store import RunFolder
 
 PRECISIONS = ("fp32", "int8")
 _ARITHMETIC_TITLE = "Energy of the arithmetic alone, for each 50 ms"
@@ -34,7 +38,7 @@ def energy(run: RunFolder) -> Section:
     return Section("energy", "Energy", intro, [*plots, arithmetic_table(arithmetic), *details])
 
 
-def arithmetic_table(uj_by_model: dict[str, Json]) -> Table:
+def arithmetic_table(uj_by_model: Mapping[str, Mapping[str, Any]]) -> Table:
     columns = [Column(f"In {form}", unit="J", estimated=True) for form in PRECISIONS]
     rows = [
         [name, *(scaled(uj[form], 1e-6) for form in PRECISIONS)] for name, uj in uj_by_model.items()
@@ -44,7 +48,7 @@ def arithmetic_table(uj_by_model: dict[str, Json]) -> Table:
     )
 
 
-def energy_table(estimate: Json) -> Table:
+def energy_table(estimate: ChipEstimate) -> Table:
     """Each part of what ``oddspike.deploy.estimate`` gives, with its range and its source."""
     parts = [
         (part["name"], part["uj_per_50ms"], part["source"]) for part in estimate["energy_parts"]
@@ -60,7 +64,7 @@ def energy_table(estimate: Json) -> Table:
     return Table("energy", title, [Column("Part"), *figures, Column("Source")], rows, note)
 
 
-def _plot(name: str, title: str, uj_by_name: Json, note: str) -> Plot:
+def _plot(name: str, title: str, uj_by_name: Mapping[str, float | Range], note: str) -> Plot:
     joules = {key: scaled(uj, 1e-6) for key, uj in uj_by_name.items()}
     figure = charts.bars(joules, lambda value: si(value, "J"), estimated=True)
     return Plot(name, title, figure, note, estimated=True)

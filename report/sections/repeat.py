@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from oddspike.report.pages.page import Block, Facts, Listing, Section
-from oddspike.report.run_folder import Json
+from oddspike.results import StoredResults
 
 
-def repeat(results: Json, details: Sequence[Block]) -> Section:
+def repeat(results: StoredResults, details: Sequence[Block]) -> Section:
     made = results["repeat"]
     packages = {"oddspike": results["oddspike"]} | made["packages"]
     facts = {
@@ -17,8 +17,8 @@ def repeat(results: Json, details: Sequence[Block]) -> Section:
     }
     blocks = [Listing("Command", made["command"]), *details, Facts("Environment", facts)]
     for key in ("scenario", "grid"):
-        if made.get(key):
-            text = json.dumps(made[key], indent=2, ensure_ascii=False)
+        if settings := made.get(key):
+            text = json.dumps(settings, indent=2, ensure_ascii=False)
             blocks.append(Listing(f"Every setting of the {key}", text, folded=True))
     intro = "The file results.json, beside this page, holds every figure unrounded."
     return Section("repeat", "Repeat it", intro, blocks)

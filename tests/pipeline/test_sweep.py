@@ -12,9 +12,9 @@ import pytest
 
 from oddspike import OddspikeError, pipeline
 from oddspike.pipeline.storage.workspace import locked
-from oddspike.pipeline.sweeps import trials as cells
-from oddspike.pipeline.sweeps.grid import cells_of, read_grid
-from oddspike.pipeline.sweeps.table import table
+from oddspike.pipeline.sweeps import trials
+from oddspike.pipeline.sweeps.grid import read_grid, trials_of
+from oddspike.sweep_summary import SweepSummary
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),
@@ -44,17 +44,17 @@ def wait_for(condition):
     return found
 
 
-def test_a_cell_holds_what_train_and_evaluate_give(write_grid, site, site_models):
-    (cell,) = sweep(write_grid('models = "event-rate"'))["cells"]
+def test_a_trial_holds_what_train_and_evaluate_give(write_grid, site, site_models):
+    (trial,) = sweep(write_grid('models = "event-rate"'))["cells"]
     expected = pipeline.evaluate(site_models("event-rate"), site)
-    assert cell["metrics"]["by_kind"] == expected["by_kind"]
-    assert cell["training"]["cpu_s"] > 0
+    assert trial["metrics"]["by_kind"] == expected["by_kind"]
+    assert trial["training"]["cpu_s"] > 0
 
 
 def test_subsets_add_up_in_one_table(write_grid):
     grid = write_grid()
     first = sweep(grid, seeds=[1])
-    assert [cell["status"] for cell in first["cells"]] == ["pending", "done", "pending"]
+    assert [trial["status"] for trial in first["cells"]] == ["pending", "done", "pending"]
     assert not first["table"][0]["complete"]
     second = sweep(grid)
     assert second["this_time"] == {"made": 2, "reused": 1, "failed": 0}
@@ -63,7 +63,7 @@ def test_subsets_add_up_in_one_table(write_grid):
     assert sweep(grid, seeds=[2], force=True)["this_time"] == {"made": 1, "reused": 0, "failed": 0}
 
 
-def test_cells_follow_the_datas_contents_and_not_its_place(
+def test_trials_follow_the_datas_contents_and_not_its_place(
     tmp_path, write_grid, write_site, write_clip
 ):
     data = write_site(tmp_path / "a")
@@ -80,8 +80,8 @@ def test_every_input_is_in_the_key(write_grid, tiny_scene):
     keys = []
     for arguments in grids:
         path = write_grid(*arguments)
-        made = cells_of(read_grid(path), path, None)
-        keys += [cell.key for cell in made]
+        made = trials_of(read_grid(path), path, None)
+        keys += [trial.key for trial in made]
     assert len(set(keys)) == len(keys) == 3 * (8 + 4)
     assert made[-1].variant == "hats effort=0.5"
     assert made[1].variant == "evan a=2 effort=1.0"
@@ -97,7 +97,7 @@ def test_a_scenario_is_simulated_once_or_taken_from_a_folder(tmp_path, write_gri
     assert given["table"][0]["auroc"] == simulated["table"][0]["auroc"]
 
 
-def test_a_failed_cell_stops_no_other(write_grid, oddspike_command):
+def test_a_failed_trial_stops_no_other(write_grid, oddspike_command):
     grid = write_grid('models = ["event-rate", "hats"]\nsettings.event-rate.depth = 3')
     outcome = oddspike_command("sweep", grid, "--out", grid.parent / "out", "--workers", 1)
     assert outcome.status == 1
@@ -136,7 +136,7 @@ def test_another_kind_of_folder_is_refused(tmp_path, write_grid, site):
 
 
 def test_the_table_weighs_scenarios_equally():
-    def cell(scenario, seed, auroc):
+    def trial(scenario, seed, auroc):
         return {
             **{"variant": "m", "model": "m", "spiking": False, "scenario": scenario, "seed": seed},
             "status": "done",
@@ -146,7 +146,7 @@ def test_the_table_weighs_scenarios_equally():
         }
 
     aurocs = [("a", 0, 0.5), ("a", 1, 0.7), ("a", 2, 0.9), ("b", 0, 0.9), ("b", 1, 0.9)]
-    (row,) = table([cell(*each) for each in aurocs])
+    (row,) = SweepSummary([trial(*each) for each in aurocs]).table()
     assert row["auroc"] == pytest.approx(0.8)
     assert row["auroc_seed_sd"] == pytest.approx(0.1 / 2**0.5)
     assert row["by_scenario"]["a"]["auroc_seed_sd"] == pytest.approx(0.2)
@@ -169,11 +169,11 @@ def started(*words, **options):
 
 
 @contextmanager
-def cell_held(grid, index):
-    """Holds a cell's lock, so that a worker stops there. Gives the finished cells' files."""
-    root, cell = grid.parent / "out", cells_of(read_grid(grid), grid, None)[index]
+def trial_held(grid, index):
+    """Holds a trial's lock, so that a worker stops there. Gives the finished trials' files."""
+    root, trial = grid.parent / "out", trials_of(read_grid(grid), grid, None)[index]
     sweep(grid, seeds=[0])
-    with locked(root / "cells" / cell.key):
+    with locked(root / "cells" / trial.key):
         yield lambda: sorted(root.glob("cells/*/cell.json"))
 
 
@@ -198,7 +198,7 @@ def test_the_users_cluster_gives_the_same_numbers_though_a_worker_is_killed(
         ThreadPoolExecutor(1) as pool,
     ):
         watcher.wait_for_workers(2, timeout=120)
-        with cell_held(grid, 3) as finished:
+        with trial_held(grid, 3) as finished:
             remote = pool.submit(sweep, grid, scheduler=watcher.scheduler.address)
             wait_for(lambda: len(finished()) == 3 or remote.done())
             wait_for(lambda: sum(map(len, watcher.processing().values())) == 1)
@@ -207,10 +207,10 @@ def test_the_users_cluster_gives_the_same_numbers_though_a_worker_is_killed(
         assert figures(remote.result(120)) == figures(local)
 
 
-def test_ctrl_c_ends_the_local_cluster_and_loses_no_cell(write_grid):
+def test_ctrl_c_ends_the_local_cluster_and_loses_no_trial(write_grid):
     grid = write_grid()
     words = ["oddspike.cli", "sweep", grid, "--out", grid.parent / "out", "--workers", 2]
-    with cell_held(grid, 2) as finished, started(*words, stderr=subprocess.PIPE) as command:
+    with trial_held(grid, 2) as finished, started(*words, stderr=subprocess.PIPE) as command:
         wait_for(lambda: len(finished()) == 2)
         family = [parent := psutil.Process(command.pid), *parent.children(recursive=True)]
         assert {c.laddr.ip for each in family for c in each.net_connections()} == {"127.0.0.1"}
@@ -225,4 +225,4 @@ def test_ctrl_c_ends_the_local_cluster_and_loses_no_cell(write_grid):
 def test_a_worker_without_the_file_system_says_so(tmp_path, write_grid, site):
     grid = write_grid()
     with pytest.raises(OddspikeError, match="share the file system"):
-        cells.make(tmp_path / "unseen", cells_of(read_grid(grid), grid, None)[0], site)
+        trials.make(tmp_path / "unseen", trials_of(read_grid(grid), grid, None)[0], site)

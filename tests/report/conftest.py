@@ -12,6 +12,7 @@ from oddspike.files import stamp, write_json
 from oddspike.ops import LayerOps, OpCounts
 from oddspike.pipeline import report
 from oddspike.recording import Interval
+from oddspike.sweep_summary import SweepSummary
 
 NAMES = ("<script>alert(1)</script>", "=1+1", "a_b&c", r"$\frac{$ 歩く")
 REPEAT = {
@@ -40,13 +41,18 @@ def entry(name, clips, cost):
         LayerOps("encode", on_host=True, accumulates=cost),
         LayerOps("pairs", False, 50, 4 * cost, 0, 900, 30, 900, 100 * cost),
     )
+    metrics = summarise(clips)
+    for row in (metrics, *metrics["by_kind"].values()):
+        row["localisation_auroc"] = None
     return {
         "model": name,
         "spiking": name == "snn",
         "engine": "fast",
+        "folder": "model",
         "calibration": {"threshold": 2.0, "release": 2.0, "false_alarms_per_min": 1, "normal_s": 9},
-        "training": {"cpu_s": 3, "effort": 1, "seed": 0, "train_s": 30, "held_out_s": 9},
-        "metrics": summarise(clips) | {"localisation_auroc": None} if clips else None,
+        "training": {"cpu_s": 3, "effort": 1, "seed": 0, "train_s": 30, "held_out_s": 9}
+        | {"settings": {}, "wall_s": 4},
+        "metrics": metrics if clips else None,
         "ops": OpCounts(layers, 1).summary(),
         "arithmetic_uj_per_50ms": {"fp32": cost / 1e6, "int8": cost / 2e7},
         "timing": {
@@ -65,8 +71,6 @@ def write_run(folder, truths=TRUTHS, **changes):
     for name, lift, cost in (("snn", 5, 1e3), ("evan", 2, 1e6)):
         clips = scored_clips(truths, lift)
         models[name] = entry(name, clips, cost)
-        for row in models[name]["metrics"]["by_kind"].values() if clips else ():
-            row["localisation_auroc"] = None
         arrays = {
             f"{key}_{i}": getattr(clip, key)
             for i, clip in enumerate(clips)
@@ -93,17 +97,20 @@ def write_run(folder, truths=TRUTHS, **changes):
         index_input=index,
     )
     results = {
-        "source": {"kind": "data", "name": NAMES[0], "sensor_size": [30, 21, 2], "train_s": 39},
+        "source": {"kind": "data", "name": NAMES[0], "sensor_size": [30, 21, 2], "train_s": 39}
+        | {"test_s": len(truths)},
         "shortened": "Training was shortened.",
         "notes": [NAMES[0]],
         "headline": "snn",
         "clips": [
             {"name": f"{NAMES[i % 3]}{i}.npz", "intervals": [asdict(part) for part in truth]}
+            | {"duration_us": 10**6, "events": 99}
             for i, truth in enumerate(truths)
         ],
         "models": models,
         "failed": {"prednet": "it diverged."},
-        "deploy": json.loads(Path(__file__).with_name("deploy.json").read_bytes()),
+        "deploy": json.loads(Path(__file__).with_name("deploy.json").read_bytes())
+        | {"ops": models["snn"]["ops"]},
         "samples": samples,
         "repeat": REPEAT,
     }
@@ -112,18 +119,19 @@ def write_run(folder, truths=TRUTHS, **changes):
 
 
 def write_sweep(folder, unfinished=(("evan", NAMES[2]),)):
-    cells = []
+    trials = []
     for variant, lift, cost in (("snn", 5, 1e3), (NAMES[0], 3, 1e5), ("evan", 2, 1e6)):
         for scenario in NAMES[1:3]:
             for seed in range(2):
-                cell = {"variant": variant, "scenario": scenario, "seed": seed}
+                trial = {"variant": variant, "scenario": scenario, "seed": seed}
+                trial |= {"key": str(len(trials)), "model": variant, "settings": {}, "effort": 1}
                 if (variant, scenario) in unfinished:
-                    cells.append(cell | {"status": "failed", "error": NAMES[0]})
+                    trials.append(trial | {"status": "failed", "error": NAMES[0]})
                 else:
-                    clips = scored_clips(TRUTHS[2:], lift, len(cells))
-                    cells.append(cell | {"status": "done"} | entry(variant, clips, cost))
-    table = [{"variant": "snn", "auroc_seed_sd": 0.01}]
-    results = {"name": NAMES[0], "cells": cells, "table": table, "repeat": REPEAT}
+                    clips = scored_clips(TRUTHS[2:], lift, len(trials))
+                    trials.append(trial | {"status": "done"} | entry(variant, clips, cost))
+    table = SweepSummary(trials).table()
+    results = {"name": NAMES[0], "cells": trials, "table": table, "repeat": REPEAT}
     write_json(folder / "results.json", stamp("sweep") | results)
     return folder
 

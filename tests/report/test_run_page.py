@@ -107,6 +107,8 @@ def test_a_rebuild_is_the_same_and_keeps_the_users_files(make_run):
         ("results.json", b"[]"),
         ("results.json", b'{"kind": "run", "format_version": 1}'),
         ("scores/snn.npz", b"PK\x03\x04"),
+        ("scores/snn.npz", b""),
+        ("samples/0.npz", b"text"),
     ],
 )
 def test_damage_is_named(make_run, name, content):
@@ -115,6 +117,22 @@ def test_damage_is_named(make_run, name, content):
     with pytest.raises(OddspikeError, match="damaged"):
         report(folder)
     assert not (folder / "report.html").exists()
+
+
+@pytest.mark.parametrize("value", ["0.9", None, [], float("nan")])
+def test_a_figure_of_the_wrong_type_is_named_by_its_keys(make_run, value):
+    folder = make_run([()])
+    results = results_of(folder)
+    results["models"]["evan"]["ops"]["ops_per_50ms"] = value
+    (folder / "results.json").write_text(json.dumps(results))
+    with pytest.raises(OddspikeError, match=r"damaged \(models\.evan\.ops\.ops_per_50ms: "):
+        read_page(folder)
+
+
+def test_a_fault_in_the_drawing_is_not_blamed_on_the_results(make_run, monkeypatch):
+    monkeypatch.setattr("oddspike.report.plots.charts.bars", None)
+    with pytest.raises(TypeError):
+        read_page(make_run([], deploy=None))
 
 
 def test_a_folder_without_results_is_refused(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from oddspike.report import read_page
 from oddspike.report.pages.sweep_page import sweep_page
-from oddspike.report.sweep_results import Sweep
+from oddspike.sweep_summary import SweepSummary
 
 
 @pytest.fixture
@@ -18,18 +18,18 @@ def results(sweep_folder):
 
 def test_scenarios_weigh_alike_whatever_their_seeds(results):
     results["cells"][0]["status"] = "pending"
-    auroc = [cell["metrics"]["auroc"] for cell in results["cells"][1:4]]
+    auroc = [trial["metrics"]["auroc"] for trial in results["cells"][1:4]]
     expected = (auroc[0] + (auroc[1] + auroc[2]) / 2) / 2
-    assert Sweep(results).mean("snn", "metrics", "auroc") == pytest.approx(expected)
+    assert SweepSummary(results["cells"]).mean("snn", "metrics", "auroc") == pytest.approx(expected)
 
 
 def test_margins_shrink_with_scenarios_but_not_with_seeds(results):
-    for cell in results["cells"][:4]:
-        cell["metrics"] |= {"auroc": 0.8, "ci95": {"auroc": [0.7, 0.85]}}
-    sweep = Sweep(results)
-    assert sweep.ranking("snn", "auroc", sweep.scenarios[0]) == pytest.approx((0.8, 0.7, 0.85))
-    expected = 0.8 + np.array([0, -0.1, 0.05]) / np.sqrt(2)
-    np.testing.assert_allclose(sweep.ranking("snn", "auroc"), expected)
+    for trial in results["cells"][:4]:
+        trial["metrics"] |= {"auroc": 0.8, "ci95": {"auroc": [0.7, 0.85]}}
+    sweep = SweepSummary(results["cells"])
+    assert sweep.interval("snn", "auroc", sweep.scenarios[0]) == pytest.approx([0.7, 0.85])
+    expected = 0.8 + np.array([-0.1, 0.05]) / np.sqrt(2)
+    np.testing.assert_allclose(sweep.interval("snn", "auroc"), expected)
 
 
 def test_a_model_that_lacks_a_scenario_has_no_mean(sweep_folder):
@@ -40,10 +40,11 @@ def test_a_model_that_lacks_a_scenario_has_no_mean(sweep_folder):
     assert len(page.table("unfinished").rows) == 2
 
 
-def test_a_supervised_control_does_not_win(results):
+@pytest.mark.parametrize("mark", [{"supervised": True}, {"model": "snn-supervised"}])
+def test_a_supervised_control_does_not_win(results, mark):
     assert sweep_page(results).answer[0].startswith("snn detects best,")
-    for cell in results["cells"][:4]:
-        cell["model"] = "snn-supervised"
+    for trial in results["cells"][:4]:
+        trial |= mark
     assert (
         sweep_page(results).answer[0].startswith("<script>alert(1)</script> detects best without")
     )
@@ -51,16 +52,16 @@ def test_a_supervised_control_does_not_win(results):
 
 @pytest.mark.parametrize(("margin", "said"), [(0.5, True), (0.0001, False)])
 def test_a_close_lead_is_called_close(results, margin, said):
-    for metrics in (cell["metrics"] for cell in results["cells"][:8]):
+    for metrics in (trial["metrics"] for trial in results["cells"][:8]):
         metrics["ci95"]["auroc"] = [metrics["auroc"] - margin, metrics["auroc"] + margin]
     assert sweep_page(results).answer[-1].endswith("overlap.") == said
 
 
 def test_a_sweep_in_which_all_failed_still_has_a_page(results, tmp_path):
-    for cell in results["cells"]:
-        cell["status"] = "failed"
+    for trial in results["cells"]:
+        trial["status"] = "failed"
     html = sweep_page(results).write(tmp_path).read_text("utf-8")
-    assert "12 of 12 cells did not finish" in html
+    assert "12 of 12 trials did not finish" in html
 
 
 def test_one_command_refills_the_results_page(sweep_folder, results, tmp_path, monkeypatch):
@@ -70,7 +71,7 @@ def test_one_command_refills_the_results_page(sweep_folder, results, tmp_path, m
     monkeypatch.setattr("sys.argv", ["results_page.py", *map(str, arguments)])
     runpy.run_path(str(root / "benchmarks/results_page.py"), run_name="__main__")
     text = page.read_text("utf-8")
-    auroc = np.mean([cell["metrics"]["auroc"] for cell in results["cells"][:4]])
+    auroc = np.mean([trial["metrics"]["auroc"] for trial in results["cells"][:4]])
     assert f"| snn | {auroc:.3f} (" in text
     assert "| event-rate |" not in text
     assert "## Method" in text

@@ -10,7 +10,7 @@ from oddspike.errors import OddspikeError
 from oddspike.pipeline import detect, train, view
 from oddspike.recording import Interval, Recording, Truth, make_events
 from oddspike.report import animate
-from oddspike.report.animations.frame_buffer import MAX_FRAMES, Reel
+from oddspike.report.animations.frame_buffer import MAX_FRAMES, FrameBuffer
 from oddspike.report.animations.pictures import ALARM, BACKDROP, TRUTH
 from oddspike.scores import Scores
 
@@ -67,7 +67,7 @@ def test_another_recordings_scores_are_refused():
 
 def test_chunks_change_no_frame():
     recording = noise()
-    whole, chunked = (Reel((40, 30, 2), CLOCK_US, (0, 2_000_000)) for _ in range(2))
+    whole, chunked = (FrameBuffer((40, 30, 2), CLOCK_US, (0, 2_000_000)) for _ in range(2))
     whole.add_events(recording.events)
     for chunk in np.array_split(recording.events, 97):
         chunked.add_events(chunk)
@@ -77,18 +77,20 @@ def test_chunks_change_no_frame():
 
 def test_a_time_lapse_skips_no_alarm_and_no_anomaly():
     n, odd = 20_000, 12_345
-    reel = Reel((8, 8, 2), 0, (0, n * 50_000), [Interval(odd * 50_000, odd * 50_000 + 9, "blip")])
-    assert len(reel) <= MAX_FRAMES
-    assert ["blip"] in map(reel.kinds, range(len(reel)))
+    buffer = FrameBuffer(
+        (8, 8, 2), 0, (0, n * 50_000), [Interval(odd * 50_000, odd * 50_000 + 9, "blip")]
+    )
+    assert len(buffer) <= MAX_FRAMES
+    assert ["blip"] in map(buffer.kinds, range(len(buffer)))
     score = (np.arange(n) == 777).astype(float)
-    reel.add_scores(Scores(np.arange(n) * 50_000, score, score > 0, None, np.zeros((n, 1, 1)), 8))
-    assert reel.shown_us[reel.alarm].tolist() == [777 * 50_000]
+    buffer.add_scores(Scores(np.arange(n) * 50_000, score, score > 0, None, np.zeros((n, 1, 1)), 8))
+    assert buffer.shown_us[buffer.alarm].tolist() == [777 * 50_000]
 
 
 def test_an_hour_of_a_large_sensor_needs_little_memory():
     events = noise(3600, (1280, 720), per_s=20).events
     tracemalloc.start()
-    Reel((1280, 720, 2), CLOCK_US, (0, 3_600_000_000)).add_events(events)
+    FrameBuffer((1280, 720, 2), CLOCK_US, (0, 3_600_000_000)).add_events(events)
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak_bytes < 64e6

@@ -8,8 +8,9 @@ from typing import Any
 from oddspike.errors import OddspikeError
 from oddspike.files import read_stamped, stamp, write_json
 from oddspike.pipeline.storage.workspace import discard, discard_drafts
+from oddspike.store import RESULTS_FILE
 
-PLAN_FILE, RESULTS_FILE, DATA_FOLDER = "run.json", "results.json", "data"
+PLAN_FILE, DATA_FOLDER = "run.json", "data"
 _STAGES_FOLDER = ".stages"
 
 
@@ -18,7 +19,7 @@ def model_folders(names: Sequence[str]) -> dict[str, str]:
     return {name: f"models/{name}" if i else "model" for i, name in enumerate(names)}
 
 
-class RunFolder:
+class Stages:
     """To be used while the folder is locked."""
 
     def __init__(self, path: Path) -> None:
