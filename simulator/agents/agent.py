@@ -25,9 +25,11 @@ class Agent:
     episode_s: tuple[float, float] | None = None
     """The start and end of its scripted anomaly."""
     kind: str | None = None
-    """The name under which it is anomalous: in its episode, or else all its life."""
+    """The name under which it is anomalous: in its episode, or without one, all its life."""
     log_p: float = 0.0
     """ln of its lowest p-value in the statistical tests."""
+    labelled_s: tuple[float, float] | None = None
+    """When it is anomalous, if that goes beyond its episode."""
 
 
 class AgentFactory(Protocol):

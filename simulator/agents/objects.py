@@ -1,83 +1,42 @@
 """Rigid shapes that translate and rotate, with behaviours drawn as in Eq. 1 of ANTShapes."""
 
-from dataclasses import dataclass, field, replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddspike.errors import OddspikeError
-from oddspike.simulator.agents.agent import Agent, pose_matrices
+from oddspike.simulator.agents.agent import Agent
+from oddspike.simulator.agents.trajectory import Trajectory
 from oddspike.simulator.description.groups import BEHAVIOURS, WALLS, Anomaly, ObjectClass, Objects
 from oddspike.simulator.description.scenario import Scenario
 from oddspike.simulator.geometry.frustum import Frustum
-from oddspike.simulator.geometry.rotations import about, ease, ease_area, euler, steady_rotation
+from oddspike.simulator.geometry.rotations import about, euler
 from oddspike.simulator.geometry.shapes import shape_mesh
 from oddspike.simulator.labels.statistics import AXES, Population
+from oddspike.simulator.labels.visibility import (
+    invisible,
+    keeps_distribution,
+    misses_box,
+    turning_shows,
+)
 from oddspike.simulator.rendering.renderer import Part
 
-_RAMP_S = 0.1
 _MIN_SCALE = 0.1
-
-
-def _zero() -> np.ndarray:
-    return np.zeros(3)
+_MAX_DRAWS = 2000
+_USUAL_SDS = 3.0
+_POSITION = AXES["initial_position"]
 
 
 @dataclass(frozen=True, eq=False)
-class Trajectory:
-    """Constant velocity and rotation through ``anchor``, and what an episode adds to them."""
+class _Object:
+    """One draw: the class ``g``, its standard normal values ``z``, and what follows from them."""
 
-    anchor: np.ndarray
-    velocity: np.ndarray
-    rotation: np.ndarray
-    attitude: np.ndarray
-    size: np.ndarray
-    walls: np.ndarray | None = None
-    """The low and high wall of each axis; infinite where there is none."""
-    episode_s: float = 0.0
-    """The length of a mid-life episode, which is centred on time 0."""
-    boost: np.ndarray = field(default_factory=_zero)
-    spin: np.ndarray = field(default_factory=_zero)
-    growth: float = 1.0
-    sidestep: np.ndarray = field(default_factory=_zero)
-    new_flow: np.ndarray = field(default_factory=_zero)
-    """A change of velocity that builds up over the episode, and stays, as ``sidestep`` does."""
-
-    def path(self, t_s: np.ndarray) -> np.ndarray:
-        position = self.anchor + self.velocity * t_s[:, None]
-        if self.episode_s:
-            done = t_s[:, None] / self.episode_s + 0.5
-            position += self.boost * (self._spent_s(t_s)[:, None] - self.episode_s / 2)
-            position += self.sidestep * ease(done) + self.new_flow * self.episode_s * ease_area(
-                done
-            )
-        return position if self.walls is None else _bounced(position, self.walls)
-
-    def poses(self, t_s: np.ndarray) -> np.ndarray:
-        linear = steady_rotation(self.rotation, t_s) @ (self.attitude * self.size)
-        if self.episode_s:
-            level = np.subtract(*ease(self._ramps(t_s)))[:, None, None]
-            linear = (
-                steady_rotation(self.spin, self._spent_s(t_s))
-                @ linear
-                * (1 + (self.growth - 1) * level)
-            )
-        return pose_matrices(linear, self.path(t_s))[:, None]
-
-    def _ramps(self, t_s: np.ndarray) -> np.ndarray:
-        """Progress through the short changes at the episode's start and end."""
-        return (t_s + np.array([[0.5], [-0.5]]) * self.episode_s) / _RAMP_S + 0.5
-
-    def _spent_s(self, t_s: np.ndarray) -> np.ndarray:
-        return np.subtract(*ease_area(self._ramps(t_s))) * _RAMP_S
-
-
-def _bounced(position: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    for x, (low, high) in zip(position.T, walls, strict=True):
-        if np.isfinite(high - low):
-            x[:] = high - np.abs((x - low) % (2 * (high - low)) - (high - low))
-        else:
-            x[:] = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
-    return position
+    g: int
+    z: np.ndarray
+    shape: str
+    part: Part
+    trajectory: Trajectory
 
 
 def _columns(table: Objects | ObjectClass, key: str) -> np.ndarray:
@@ -101,43 +60,65 @@ class ObjectFactory:
 
     def normal(self, rng: np.random.Generator, free: bool) -> Agent:
         g, z = self.population.draw_free(rng) if free else self.population.draw_normal(rng)
-        return self._agent(g, z, Anomaly(), rng)
+        return self._agent(self._draw(g, z, self._names[g], Anomaly(), rng))
 
     def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
-        g, z = self._draw_like(anomaly, kind, rng)
-        agent = self._agent(g, z, anomaly, rng)
-        is_anomalous = agent.kind is not None or anomaly.outlier is None
-        episode_s = agent.episode_s or agent.life_s
-        return [replace(agent, episode_s=episode_s, kind=kind if is_anomalous else None)]
-
-    def _draw_like(
-        self, anomaly: Anomaly, kind: str, rng: np.random.Generator
-    ) -> tuple[int, np.ndarray]:
-        """A normal draw, of the anomaly's shapes where the group has them, made an outlier."""
-        population = self.population
+        """Redraw until the agent differs visibly from its twin, the same draw with no anomaly."""
+        is_foreign = anomaly.replaced_by not in (None, self._scenario.host_group(anomaly))
         wanted = set(anomaly.shapes or ()) & set(self._names) or set(self._names)
-        for _ in range(2000):
-            g, z = population.draw_normal(rng)
-            if self._names[g] not in wanted:
-                continue
-            if anomaly.outlier is None:
-                return g, z
-            tests = [name for name, axes in population.tests.items() if axes[g].any()]
-            if tests := [name for name in tests if anomaly.outlier in (name, "any")]:
-                return g, population.draw_outlier(g, z, tests[rng.integers(len(tests))], rng)
-        raise OddspikeError(
+        error = OddspikeError(
             f"anomalies.{kind}: none of the group's shapes can show it. An outlier needs a "
             "behaviour with counted = true and an sd above 0, and shapes that are not too rare."
         )
+        for _ in range(_MAX_DRAWS):
+            g, usual = self.population.draw_normal(rng)
+            if self._names[g] not in wanted or (z := self._outlier(g, usual, anomaly, rng)) is None:
+                continue
+            shape = self._shape(g, anomaly, rng)
+            twin = self._draw(g, usual, shape, Anomaly(), deepcopy(rng))
+            drawn = self._draw(g, z, shape, anomaly, rng)
+            if is_foreign or self._shows(drawn, twin, anomaly):
+                agent = self._agent(drawn)
+                episode_s = agent.episode_s or agent.life_s
+                labelled_s = None
+                if shape not in self._names:  # one of weight 0 may have an episode too
+                    labelled_s = agent.life_s
+                elif anomaly.during_s and self._lasts(drawn, twin, anomaly):
+                    labelled_s = episode_s[0], np.inf
+                label = kind if agent.kind or not anomaly.outlier else None
+                return [replace(agent, episode_s=episode_s, labelled_s=labelled_s, kind=label)]
+            error = invisible(
+                kind,
+                "it changes no motion, shape, size or path in a way that gives other events. "
+                "For example, speed and turn_deg need an object that moves, spin one that is not "
+                "round, offset a direction across its path, and shapes one foreign to the group",
+            )
+        raise error
 
-    def _agent(self, g: int, z: np.ndarray, anomaly: Anomaly, rng: np.random.Generator) -> Agent:
-        group, name = self._group, self._names[g]
-        if anomaly.shapes and (name not in anomaly.shapes or set(anomaly.shapes) - {*self._names}):
-            name = anomaly.shapes[rng.integers(len(anomaly.shapes))]
+    def _outlier(
+        self, g: int, z: np.ndarray, anomaly: Anomaly, rng: np.random.Generator
+    ) -> np.ndarray | None:
+        """The draws made an outlier if the anomaly asks for it; None if this class cannot be."""
+        if anomaly.outlier is None:
+            return z
+        tests = [name for name, axes in self.population.tests.items() if axes[g].any()]
+        if tests := [name for name in tests if anomaly.outlier in (name, "any")]:
+            return self.population.draw_outlier(g, z, tests[rng.integers(len(tests))], rng)
+        return None
+
+    def _shape(self, g: int, anomaly: Anomaly, rng: np.random.Generator) -> str:
+        if anomaly.shapes and set(anomaly.shapes) - set(self._names):
+            return anomaly.shapes[rng.integers(len(anomaly.shapes))]
+        return self._names[g]
+
+    def _draw(
+        self, g: int, z: np.ndarray, shape: str, anomaly: Anomaly, rng: np.random.Generator
+    ) -> _Object:
+        group = self._group
         values = self._means[g] + self._sds[g] * self.population.crowd_shaped(g, z)
         drawn = {behaviour: values[axes] for behaviour, axes in AXES.items()}
         noise = abs(float(drawn["surface_noise"][0]))
-        source = self._scenario.meshes.get(name, name)
+        source = self._scenario.meshes.get(shape, shape)
         mesh = shape_mesh(source, group.shading, group.size_by, noise > 0)
         trajectory = Trajectory(
             drawn["initial_position"] + rng.uniform(-1, 1, 3) * group.spread,
@@ -147,16 +128,18 @@ class ObjectFactory:
             rng.uniform(*group.size) * np.maximum(drawn["scale"], _MIN_SCALE),
         )
         trajectory = self._changed(trajectory, anomaly, rng)
-        radius = mesh.radius * trajectory.size.max() * max(trajectory.growth, 1)
-        trajectory = replace(trajectory, walls=self._walls(trajectory.anchor, radius))
-        speed = float(np.linalg.norm([trajectory.velocity, trajectory.boost, trajectory.new_flow]))
-        life_s = self._frustum.lifetime(trajectory.path, radius, speed)
-        episode_s = (
-            (-trajectory.episode_s / 2, trajectory.episode_s / 2) if trajectory.episode_s else None
-        )
-        part = Part(mesh, rng.uniform(*group.brightness), noise)
+        return _Object(g, z, shape, Part(mesh, rng.uniform(*group.brightness), noise), trajectory)
+
+    def _agent(self, drawn: _Object) -> Agent:
+        motion = drawn.trajectory
+        radius = drawn.part.mesh.radius * motion.size.max() * max(motion.growth, 1)
+        motion = replace(motion, walls=self._walls(motion.anchor, radius))
+        speed = float(np.linalg.norm([motion.velocity, motion.boost, motion.new_flow]))
+        life_s = self._frustum.lifetime(motion.path, radius, speed)
+        episode_s = (-motion.episode_s / 2, motion.episode_s / 2) if motion.episode_s else None
+        label = self._label(drawn.g, drawn.z)
         return Agent(
-            name, (part,), trajectory.path, trajectory.poses, life_s, episode_s, *self._label(g, z)
+            drawn.shape, (drawn.part,), motion.path, motion.poses, life_s, episode_s, *label
         )
 
     def _label(self, g: int, z: np.ndarray) -> tuple[str | None, float]:
@@ -169,29 +152,95 @@ class ObjectFactory:
         return worst if fails else None, log_p[worst]
 
     def _changed(
-        self, trajectory: Trajectory, anomaly: Anomaly, rng: np.random.Generator
+        self, motion: Trajectory, anomaly: Anomaly, rng: np.random.Generator
     ) -> Trajectory:
-        velocity = about(2, anomaly.turn_deg) @ trajectory.velocity * anomaly.speed
+        velocity = about(2, anomaly.turn_deg) @ motion.velocity * anomaly.speed
         spin, offset = np.array(anomaly.spin), np.array(anomaly.offset)
         if anomaly.during_s is None:
             return replace(
-                trajectory,
-                anchor=trajectory.anchor + offset,
+                motion,
+                anchor=motion.anchor + offset,
                 velocity=velocity,
-                rotation=trajectory.rotation + spin,
-                size=trajectory.size * anomaly.scale,
+                rotation=motion.rotation * anomaly.speed + spin,
+                size=motion.size * anomaly.scale,
             )
-        other = self._scenario.objects[anomaly.joins] if anomaly.joins else self._group
-        difference = _columns(other, "mean") - _columns(self._group, "mean")
+        difference = _columns(self._final_group(anomaly), "mean") - _columns(self._group, "mean")
+        episode_s, boost = rng.uniform(*anomaly.during_s), velocity - motion.velocity
+        along = motion.velocity / max(np.linalg.norm(motion.velocity), 1e-30)
+        across = np.cross(along, np.cross(boost, along))
         return replace(
-            trajectory,
-            episode_s=rng.uniform(*anomaly.during_s),
-            boost=velocity - trajectory.velocity,
+            motion,
+            anchor=motion.anchor + across * episode_s / 2,  # so that it starts on a normal path
+            episode_s=episode_s,
+            boost=boost,
             spin=spin,
+            rotation_factor=anomaly.speed,
             growth=anomaly.scale,
-            sidestep=offset + difference[AXES["initial_position"]],
+            sidestep=offset + difference[_POSITION],
             new_flow=difference[AXES["translation"]],
         )
+
+    def _final_group(self, anomaly: Anomaly) -> Objects:
+        return self._scenario.objects[anomaly.joins] if anomaly.joins else self._group
+
+    def _shows(self, drawn: _Object, twin: _Object, anomaly: Anomaly) -> bool:
+        """Whether an object's events tell it from its normal twin."""
+        new, old = drawn.trajectory, twin.trajectory
+        rotation = new.rotation * new.rotation_factor + new.spin
+        means, sds = self._means[drawn.g], self._sds[drawn.g]
+        # An outlier's label is statistical: it stands if any axis that it is drawn on can show.
+        axes = [rotation, *np.diag(sds[AXES["rotation"]])] if anomaly.outlier else [rotation]
+        turns = any(turning_shows(drawn.part, new.attitude * new.size, axis) for axis in axes)
+        turned = turning_shows(twin.part, old.attitude * old.size, old.rotation)
+        other_rotation = (turns or turned) and not np.allclose(rotation, old.rotation)
+        if new.episode_s:
+            changes = [new.boost, new.sidestep, new.new_flow, new.size * (new.growth - 1)]
+            return other_rotation or not np.allclose(changes, 0)
+        other_velocity = not np.allclose(new.velocity, old.velocity)
+        if not anomaly.outlier:  # reversing shows nothing if normal objects go both ways
+            flow, turning = ((means[AXES[k]], sds[AXES[k]]) for k in ("translation", "rotation"))
+            matrix = anomaly.speed * about(2, anomaly.turn_deg)
+            other_velocity &= not keeps_distribution(matrix, *flow)
+            if not any(anomaly.spin):
+                other_rotation &= not keeps_distribution(anomaly.speed * np.eye(3), *turning)
+        tilt = new.attitude @ old.attitude.T
+        tilt_axis = (tilt - tilt.T)[[2, 0, 1], [1, 2, 0]].round(9)
+        other_look = (
+            drawn.shape not in self._names
+            or drawn.part.surface_noise != twin.part.surface_noise
+            or not np.allclose(new.size, old.size)
+            or turning_shows(twin.part, old.attitude * old.size, tilt_axis)
+            or self._off_course(new.anchor, new.velocity, twin, self._group)
+        )
+        gives_events = turns or new.velocity.any() or self._frustum.moves
+        return bool(other_velocity or other_rotation or (other_look and gives_events))
+
+    def _lasts(self, drawn: _Object, twin: _Object, anomaly: Anomaly) -> bool:
+        """Whether an episode leaves the object unlike the members of the group that it ends in."""
+        motion, group = drawn.trajectory, self._final_group(anomaly)
+        after = motion.path(np.array([motion.episode_s + 1]))[0]
+        if self._off_course(after, motion.velocity + motion.new_flow, twin, group):
+            return True
+        own = self._group
+        return (
+            drawn.shape not in group.shapes
+            or own.size[0] > group.size[1]
+            or own.size[1] < group.size[0]
+            or (own.rotation.mean, own.scale.mean) != (group.rotation.mean, group.scale.mean)
+        )
+
+    def _off_course(
+        self, point: np.ndarray, velocity: np.ndarray, twin: _Object, group: Objects
+    ) -> bool:
+        """Whether a straight path avoids the region that a group's paths pass through."""
+        own = group.classes.get(self._names[twin.g], ObjectClass()).initial_position
+        centre = np.add(group.initial_position.mean, own.mean)
+        half_size = group.spread + _USUAL_SDS * np.hypot(group.initial_position.sd, own.sd)
+        if group is self._group:
+            half_size = np.maximum(half_size, np.abs(twin.trajectory.anchor - centre))
+        bounces = np.isin(WALLS, self._group.bounce).reshape(3, 2).all(axis=1)
+        half_size[bounces & (velocity != 0)] = np.inf
+        return misses_box(point - centre, velocity - self._frustum.velocity, half_size)
 
     def _walls(self, anchor: np.ndarray, radius: float) -> np.ndarray | None:
         """The edges of the view at the agent's depth, and a near and a far wall."""

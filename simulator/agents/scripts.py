@@ -38,6 +38,16 @@ class Script:
         steps = (self._rates[1:] + self._rates[:-1]) / 2 * self._grid[1]
         self._totals = np.vstack([np.zeros(3), np.cumsum(steps, axis=0)])
 
+    @property
+    def starts_walking(self) -> bool:
+        """Whether the state that is held before the script is plain walking, in any heading."""
+        return all((self._keys[k][0] == _WALKING[k]).all() for k in _WALKING if k != "turn")
+
+    @property
+    def only_walks(self) -> bool:
+        """Whether it changes nothing."""
+        return all((self._keys[name] == _WALKING[name]).all() for name in _WALKING)
+
     def channels(self, t_s: np.ndarray) -> dict[str, np.ndarray]:
         """Each channel at the times ``t_s`` (n,) after the start: (n, 1), or (n, 2) for limbs."""
         position = np.interp(t_s, self._times, np.arange(len(self._times)))

@@ -4,7 +4,7 @@ A group has a number of slots, drawn for each clip. When an agent leaves, the ne
 slot. An anomalous agent takes a slot like any other, so the count does not reveal the label.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, tee
@@ -23,10 +23,11 @@ from oddspike.simulator.agents.lifetimes import (
 from oddspike.simulator.agents.objects import ObjectFactory
 from oddspike.simulator.agents.traffic import FigureFactory, VehicleFactory
 from oddspike.simulator.clips import Clip
-from oddspike.simulator.description.groups import Figures, Objects, Vehicles
+from oddspike.simulator.description.groups import Anomaly, Figures, Objects, Vehicles
 from oddspike.simulator.description.scenario import FREE, Scenario
 from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.rotations import about
+from oddspike.simulator.labels.visibility import invisible
 
 FACTORIES: dict[type, Callable[..., AgentFactory]] = {
     Objects: ObjectFactory,
@@ -89,7 +90,7 @@ class Spawner:
         poses[..., 3] += self._frustum.velocity * (t_s - own_s)[:, None, None]
         present = (own_s >= agent.life_s[0]) & (own_s < agent.life_s[1])
         poses[~present] = np.nan
-        first_s, last_s = agent.episode_s or agent.life_s
+        first_s, last_s = agent.labelled_s or agent.episode_s or agent.life_s
         anomalous = present & (own_s >= first_s) & (own_s < last_s) & (agent.kind is not None)
         return Track(scheduled.id, agent, poses, anomalous)
 
@@ -116,10 +117,19 @@ class Spawner:
         anomaly = variants[clip.index % len(variants)] if variants else None
         if anomaly is None or scenario.host_group(anomaly) != name:
             return []
+        if anomaly == Anomaly(group=anomaly.group, replaced_by=name):
+            raise invisible(clip.kind, "it is replaced by a member of its own group")
         rng = np.random.default_rng(clip.seed(scenario, "anomaly"))
         agents = self._factories[anomaly.replaced_by or name].anomalous(clip.kind, anomaly, rng)
         zero_s = anomaly_zero_s(agents[0], scenario.speed * clip.duration_us(scenario) / 1e6, rng)
         return [ScheduledAgent(agent, zero_s) for agent in agents]
+
+
+def check_anomalies(scenario: Scenario, clips: Iterable[Clip]) -> None:
+    """Raise ``OddspikeError`` if any clip's anomaly would not show. It renders nothing."""
+    for clip in clips:
+        if clip.kind in scenario.anomalies:
+            Spawner(scenario, clip, Frustum(scenario), 0.0)
 
 
 def _swerved(

@@ -14,9 +14,11 @@ from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.mesh import Mesh, extruded, shaded
 from oddspike.simulator.geometry.rotations import about
 from oddspike.simulator.geometry.shapes import arc, shape_mesh
+from oddspike.simulator.labels.visibility import invisible
 from oddspike.simulator.rendering.renderer import Part
 
 _CENTRAL_SHARE = 0.5
+_ALONG_X = np.cos(np.radians(5))
 _PARTNER_GAP, _PARTNER_LAG_S = 0.56, 0.17
 
 
@@ -92,6 +94,8 @@ class FigureFactory:
             return [replace(agent, episode_s=agent.life_s, kind=kind)]
         action = self._scenario.action(anomaly.action)
         route, script = Route.draw(self._group, self._frustum, rng), Script(action)
+        if script.only_walks:
+            raise invisible(kind, f"the action {anomaly.action!r} is plain walking")
         agents = [self._agent(route, script, rng, kind)]
         if action.partner:
             gap = route.height * np.array([route.direction * _PARTNER_GAP, 0, 0.1])
@@ -111,8 +115,25 @@ class FigureFactory:
         middle = np.array([0, route.height / 2, 0])
         radius = route.height * (1.0 if self._group.reacts else 0.55)
         life_s = self._frustum.lifetime(lambda t_s: walk.ground(t_s) + middle, radius, route.speed)
-        episode_s = walk.episode_s if kind else None
-        return Agent("figure", body_parts(rng), walk.ground, walk.poses, life_s, episode_s, kind)
+        agent = Agent("figure", body_parts(rng), walk.ground, walk.poses, life_s)
+        if kind is None:
+            return agent
+        return replace(
+            agent, episode_s=walk.episode_s, kind=kind, labelled_s=self._labelled_s(walk)
+        )
+
+    def _labelled_s(self, walk: Walk) -> tuple[float, float]:
+        """The episode, and all the time before or after it in which the figure is unusual."""
+        group, route, script = self._group, walk.route, walk.script
+        held = script.channels(np.array([0, script.duration_s]))
+        rightwards = route.direction * np.cos(np.radians(held["turn"][:, 0]))
+        share = np.where(rightwards > 0, group.rightward_share, 1 - group.rightward_share)
+        depth = walk.ground(np.array(walk.episode_s))[:, 2]
+        astray = np.abs(depth - np.clip(depth, *group.depth)) > route.height / 2
+        before, after = (np.abs(rightwards) < _ALONG_X) | (share == 0) | astray
+        moves = held["pace"][0, 0] or held["cadence"][0, 0] or self._frustum.moves
+        before = (before or not script.starts_walking) and moves  # else it gives no events
+        return -np.inf if before else walk.episode_s[0], np.inf if after else walk.episode_s[1]
 
 
 _WHEEL = 0.17
@@ -146,6 +167,9 @@ class VehicleFactory:
         return self._agent(Route.draw(self._group, self._frustum, rng), rng)
 
     def anomalous(self, kind: str, anomaly: Anomaly, rng: np.random.Generator) -> list[Agent]:
+        both_ways = 0 < self._group.rightward_share < 1
+        if (anomaly.speed, anomaly.scale) == (-1, 1) and both_ways and not anomaly.replaced_by:
+            raise invisible(kind, "normal vehicles go both ways (see rightward_share)")
         route = Route.draw(self._group, self._frustum, rng)
         route = replace(
             route,
