@@ -15,6 +15,8 @@ _FEW_EVENTS, _MANY_EVENTS = 10, 200
 _MAX_SHORT_RATE_HZ, _MAX_RATE_HZ = 20, 100
 """For each pixel, averaged over under a second and over longer."""
 
+_LONG_S = 60
+_SHORT_US = 4_000, 104_000
 _REFIRE_EVENTS = 1 << 16
 
 
@@ -36,16 +38,20 @@ def inferred_unit(sample: Columns, complete: bool) -> str:
     if typical > 1e14:
         return "ns" if typical > 1e17 else "us"
     unit = "s" if fractional else "us"
-    _require_precision(sample["t"], TIME_UNITS[unit])
-    if fractional and _UNIX_S[0] < typical < _UNIX_S[1]:
+    if not fractional:
+        _require_precision(sample["t"], 1)  # float32 makes Unix seconds whole
+    elif _UNIX_S[0] < typical < _UNIX_S[1]:
         return unit
     x, y = (np.nan_to_num(sample[axis][finite]).clip(0, None).astype(np.float64) for axis in "xy")
     t_us = t * TIME_UNITS[unit]
-    doubt = _too_slow(t_us, x, y, fractional) or _too_fast(t_us, x, y, complete, fractional)
-    if _UNIX_S[0] < typical / 1e3 < _UNIX_S[1] and (
-        fractional or np.median(np.diff(t, prepend=0)) < 10
-    ):
-        doubt = "they would be far from zero, and they have the size of Unix times in ms"
+    span = f"{np.ptp(t_us) / 1e6:,.3f} s"
+    doubt = None
+    if _UNIX_S[0] < typical / 1e3 < _UNIX_S[1] and (fractional or _usual_gap(t) < 10):
+        doubt = "they would begin long after zero, at what looks like a Unix time in ms"
+    elif _too_slow(t_us, x, y, fractional):
+        doubt = f"{len(t):,} events would take {span}, which is too slow for a camera"
+    elif not fractional and _too_fast(t_us, x, y, complete):
+        doubt = f"{len(t):,} events would take only {span}"
     if doubt:
         raise FormatError(
             f"its times state no unit. As {'seconds' if fractional else 'µs'}, {doubt}. Give "
@@ -54,50 +60,62 @@ def inferred_unit(sample: Columns, complete: bool) -> str:
     return unit
 
 
-def _too_slow(t_us: np.ndarray, x: np.ndarray, y: np.ndarray, fractional: bool) -> str | None:
-    """Why these look like ns taken for µs, or ms taken for seconds, if they do."""
-    if len(t_us) <= _FEW_EVENTS:
-        return None
-    ascending, lag = np.sort(t_us), len(t_us) // 50 + 1
-    gap_s = np.median(ascending[lag:] - ascending[:-lag]) / lag / 1e6  # blind to a few long pauses
+def _usual_gap(t: np.ndarray) -> float:
+    """The mean step from event to event, disregarding a few long pauses and wild times."""
+    ascending, lag = np.sort(t), len(t) // 50 + 1
+    return float(np.median(ascending[lag:] - ascending[:-lag])) / lag if len(t) > 1 else np.inf
+
+
+def _too_slow(t_us: np.ndarray, x: np.ndarray, y: np.ndarray, fractional: bool) -> bool:
+    """Whether these look like ns taken for µs, or ms taken for seconds."""
+    if len(t_us) <= _FEW_EVENTS or np.ptp(t_us) < 5e6:
+        return False
+    gap_s = _usual_gap(t_us) / 1e6
     length_s = gap_s * len(t_us)
-    sparse = gap_s >= 0.5 and (fractional or length_s > 60)
-    if not sparse and length_s > 60:
-        on_ms_grid = np.abs(t_us - 1000 * np.rint(t_us / 1000)).max() < 0.5
-        sparse = (on_ms_grid or 1 / gap_s < 2 * length_s) and _refire_share(t_us, x, y) < 0.01
-    if not sparse:
-        return None
-    return (
-        f"{len(t_us):,} events would take {np.ptp(t_us) / 1e6:,.0f} s, which is slow for a camera"
+    if gap_s >= 0.5 and (fractional or length_s > _LONG_S):
+        return True
+    if _n_within(_refire_gaps_us(t_us, x, y), *_SHORT_US) > 0.01 * min(len(t_us), _REFIRE_EVENTS):
+        return False
+    on_ms_grid = np.abs(t_us - 1000 * np.rint(t_us / 1000)).max() < 0.5
+    if length_s > _LONG_S and (on_ms_grid or 1 / gap_s < 2 * length_s):
+        return True
+    # Scenes and noise both give short gaps more densely than long ones. A pixel's refractory
+    # period gives the opposite, and never lasts a tenth of a second.
+    gaps_us = _refire_gaps_us(t_us, x, y, len(t_us))
+    short_per_s, long_per_s = (
+        _n_within(gaps_us, *_SHORT_US) / 0.1,
+        _n_within(gaps_us, 1e6, 1.1e7) / 10,
     )
+    return long_per_s > 200 and short_per_s < long_per_s / 4
 
 
-def _too_fast(
-    t_us: np.ndarray, x: np.ndarray, y: np.ndarray, complete: bool, fractional: bool
-) -> str | None:
-    """Why these look like whole ms or seconds taken for µs, if they do."""
-    if fractional or len(t_us) < _MANY_EVENTS:
-        return None
+def _too_fast(t_us: np.ndarray, x: np.ndarray, y: np.ndarray, complete: bool) -> bool:
+    """Whether these look like whole ms or seconds taken for µs."""
+    if len(t_us) < _MANY_EVENTS:
+        return False
     span_us = np.ptp(t_us) + 1
     limit_hz = _MAX_SHORT_RATE_HZ if complete and span_us < 1e6 else _MAX_RATE_HZ
     max_per_us = max(1, (x.max() + 1) * (y.max() + 1) * limit_hz / 1e6)
-    short, dense = complete and span_us < WINDOW_US, len(t_us) > max_per_us * span_us
-    if short or dense or _refire_share(t_us, x, y, 4, 100) > 0.5:
-        return f"{len(t_us):,} events would take only {span_us / 1e3:,.3g} ms"
-    return None
+    if (complete and span_us < WINDOW_US) or len(t_us) > max_per_us * span_us:
+        return True
+    return _n_within(_refire_gaps_us(t_us, x, y), 4, 100) > min(len(t_us), _REFIRE_EVENTS) / 2
 
 
-def _refire_share(
-    t_us: np.ndarray, x: np.ndarray, y: np.ndarray, least_us: int = 1, most_us: int = 30_000
-) -> float:
-    """The share of events that follow their pixel's previous one by a time within these bounds.
+def _refire_gaps_us(
+    t_us: np.ndarray, x: np.ndarray, y: np.ndarray, count: int = _REFIRE_EVENTS
+) -> np.ndarray:
+    """The times between one pixel's events, among the first ``count``.
 
-    In real scenes, most do so within 1 to 100 ms, whatever the overall rate.
+    In real scenes most are 1 to 100 ms, whatever the overall rate. A DVS128 also gives pairs up to
+    3 µs apart, so counts of short gaps begin above that.
     """
-    pixel, t_us = (x * 2**16 + y)[:_REFIRE_EVENTS], t_us[:_REFIRE_EVENTS]
+    pixel = x[:count] * 2**16 + y[:count]
     order = np.argsort(pixel, kind="stable")
-    gaps_us = np.diff(t_us[order])[np.diff(pixel[order]) == 0]
-    return np.count_nonzero((gaps_us >= least_us) & (gaps_us <= most_us)) / len(t_us)
+    return np.diff(t_us[order])[np.diff(pixel[order]) == 0]
+
+
+def _n_within(values: np.ndarray, least: float, most: float) -> int:
+    return int(np.count_nonzero((values >= least) & (values <= most)))
 
 
 def in_microseconds(t: np.ndarray, unit: str) -> np.ndarray:
@@ -125,16 +143,19 @@ def _require_precision(t: np.ndarray, unit_us: float) -> None:
     largest = np.abs(t[-3:]).min()  # not the maximum: a lone wild time is dropped later
     with np.errstate(over="ignore", invalid="ignore"):
         step = float(np.spacing(largest.astype(short)))
-        if not step * unit_us > _MAX_ROUNDING_US:
+        if not step * unit_us > _MAX_ROUNDING_US or (short != t.dtype and not _widened(t, step)):
             return
-        if short != t.dtype:
-            if len(t) < _MANY_EVENTS or (t[:_MANY_EVENTS] != t[:_MANY_EVENTS].astype(short)).any():
-                return
-            if (t != t.astype(short)).any():
-                return
     if step <= 1 and unit_us < 1e6 and (t == np.rint(t)).all():
         return  # whole ms, which are held exactly
     raise FormatError(
         f"its times were stored as {short}, which at {largest:.6g} rounds them to steps of "
         f"{step:.3g}. Save them again from the original, as float64 or int64"
     )
+
+
+def _widened(t: np.ndarray, step: float) -> bool:
+    """Whether float64 times were once float32: all fit that type, and some are one step apart."""
+    if len(t) < _MANY_EVENTS or (t != t.astype(np.float32)).any():
+        return False
+    gaps = np.diff(np.unique(t))
+    return not len(gaps) or gaps.min() <= step

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from oddspike.data import DatasetFolder, intervals_of, write, write_labels
+from oddspike.data import DatasetFolder, intervals_of, one_class_folder, write, write_labels
 from oddspike.errors import OddspikeError
 from oddspike.files import stamp, write_json
 from oddspike.recording import Interval
@@ -23,6 +23,16 @@ FORMS = {
     "clock times": HEADER + "a,0:00.5,00:00:01.25,café",
     "a row of units": "file,start,end,kind\n,[ms],[ms],\na.npz,500,1250,café",
     "a path": HEADER + "C:\\data\\test\\a.npz,0.5 s,1250ms,café",
+    "a duration": "file,start_s,duration_s,kind\na.npz,0.5,0.75,café",
+    "minutes": "File,Start (min),End (mm:ss),Kind\na.npz,0.00833333,0:01.25,café",
+    "the camera's clock": HEADER + "a.npz,1000.5,1001.25,café",
+    "the camera's µs": "file,startTime_usec,endTime_usec,kind\na.npz,1000500000,1001250000,café",
+    "kinds that mean normal": CLEAN + "b.npz,0,1,none\nb.npz,0,1,No anomaly\nb.npz,0,1,0\n",
+    "label": "file,start,end,kind,label\na.npz,0.5,1.25,café,1\nb.npz,0,1,walk,0",
+    "anomaly": "file,start,end,anomaly,type\na.npz,0.5,1.25,Yes,café\nb.npz,0,1,no,",
+    "is_anomaly": "file,start,end,is_anomaly,kind\na,0.5,1.25,TRUE,café\nb,0,1,FALSE,walk",
+    "is_normal": "file,start,end,isNormal,kind\na.npz,0.5,1.25,0,café\nb.npz,0,1,1,walk",
+    "status": "file,start,end,status,kind\na.npz,0.5,1.25,bad,café\nb.npz,0,1,OK,walk",
     "normal files listed": CLEAN + "b.npz,,,\nb.npz,0,1,Normal\n",
 }
 
@@ -61,6 +71,62 @@ def test_labels_under_another_name_are_not_taken_for_no_anomalies(folder, name):
     with pytest.raises(OddspikeError, match="would not be read"):
         DatasetFolder(folder).recordings("test")
     assert labelled(folder, CLEAN) == [INTERVALS, ()]
+
+
+@pytest.mark.parametrize(
+    ("name", "yes", "no"),
+    [
+        ("label", 1, 0),
+        ("anomaly", "yes", "no"),
+        ("is_anomaly", "TRUE", "FALSE"),
+        ("class", 1.0, 0.0),
+    ],
+)
+def test_a_column_of_yes_and_no_gives_no_kind(folder, name, yes, no):
+    intervals = labelled(
+        folder, f"file,start,end,{name}\na.npz,0,1,{yes}\nb.npz,0,1,{no}\nb,,,{no}"
+    )
+    assert intervals == [(Interval(0, 10**6, "anomaly"),), ()]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("file,start,end,is_anomaly\na,0,1,maybe", "row 2: is_anomaly is 'maybe'"),
+        ("file,start,end,anomaly\na,0,1,x\nb,0,1,", "row 3: anomaly is empty"),
+        ("file,start,end,label\na,0,1,1\nb,0,1,-1", "row 3: -1 may mean"),
+        ("file,start,end,label,kind\na,0,1,1,normal", "row 2.*its kind is normal"),
+        ("file,start_frame,end_frame\na,0,1", "names no start or end column"),
+    ],
+)
+def test_ambiguous_labels_name_the_cause(folder, content, cause):
+    with pytest.raises(OddspikeError, match=cause):
+        labelled(folder, content)
+
+
+def test_a_class_named_0_stays_anomalous_in_a_one_class_folder(tmp_path, random_events):
+    clips = [(random_events(50), label) for label in (0, 1, 1)]
+    data = one_class_folder(tmp_path / "data", clips, normal=[1], sensor_size=(240, 180))
+    assert [each.kind for each in data.recordings("test")[0].truth.intervals] == ["0"]
+
+
+def test_times_that_fit_both_clocks(folder, random_events):
+    """The camera's clock reads 3 s at the start of a, and 1,000 s at the start of b."""
+    events = random_events(span_us=10**7, start_us=3 * 10**6)
+    write(folder / "test/a.npz", events, (240, 180), start_us=3 * 10**6, force=True)
+
+    def start_s(content):
+        return labelled(folder, content)[0][0].start_us / 1e6
+
+    with pytest.warns(match="would also fit the camera's clock"):
+        assert start_s(HEADER + "a,5,6,x") == 5
+    assert start_s(HEADER + "a,5,6,x\nb,0,1,x") == 5
+    assert start_s(HEADER + "a,5,6,x\nb,1000,1001,x") == 2
+    assert start_s(HEADER + "a,5,6,x\na,11,12,x") == 2
+    assert start_s("file,camera_start_s,camera_end_s\na,5,6") == 2
+    assert start_s("file,relative_start_s,relative_end_s\na,9,12") == 9
+    with pytest.raises(OddspikeError, match=r"overhang the end of a.*camera_start_s"):
+        start_s(HEADER + "a,9,12,x")
 
 
 def test_a_kind_is_one_kind_in_any_case(folder):
@@ -130,6 +196,26 @@ def test_litter_is_ignored_and_sub_folders_are_not(folder, random_events):
         (folder / "train" / name).write_text("litter")
     write(folder / "train/monday/n.csv", random_events(), (240, 180))
     assert [r.name for r in DatasetFolder(folder).recordings("train")] == ["monday/n.csv", "n.npz"]
+
+
+def test_sidecars_are_skipped_and_recordings_with_their_names_are_not(folder, random_events):
+    train, events = folder / "train", random_events()
+    (train / "n_labels.csv").write_text("class,startTime_usec,endTime_usec\n1,80,85\n")
+    (train / "n_boxes.txt").write_text("10 20 30 1\n11 20 30 0\n")
+    (train / "imu.txt").write_text("0.1 0.2 9.8 0.1 0.0 0.1 0.3\n" * 300)
+    (train / "calib.txt").write_text("199.1 198.8 132.2 110.7 -0.37 0.15 0.0 0.0 0.0\n")
+    (train / "temperature.tsv").write_text("0\t21.5\n1\t21.6\n")
+    np.save(train / "n_bbox.npy", np.zeros(5, [(name, "f4") for name in ("t", "x", "y", "w", "h")]))
+    np.savetxt(train / "boxes.txt", np.stack([events[name] for name in "txyp"], axis=1), "%d")
+    with pytest.warns(match="skipped 6 file"):
+        assert DatasetFolder(folder).files("train") == [train / "boxes.txt", train / "n.npz"]
+
+
+@pytest.mark.parametrize("name", ["m.npz", "m.raw", "calib.aedat4"])
+def test_a_damaged_recording_is_not_taken_for_a_sidecar(folder, name):
+    (folder / "train" / name).write_bytes(bytes(500))
+    with pytest.raises(OddspikeError, match=name):
+        list(DatasetFolder(folder).recordings("train"))
 
 
 def test_one_size_is_inferred_for_the_whole_dataset(tmp_path, encoded, random_events):

@@ -77,18 +77,19 @@ def test_the_antshapes_example(tmp_path):
 
 
 def evt3_word_by_word(words):
-    high = None
+    high, in_row = None, False
     low = x = y = p = 0
     for kind, value in ((word >> 12, word & 0xFFF) for word in words):
         if kind == 8:
             new = value if high is None else high + (value - high) % 4096
             high, low = new, low if new == high else 0
         low, y = value if kind == 6 else low, value & 0x7FF if kind == 0 else y
+        in_row = kind == 0 if kind < 2 else in_row
         x, p = (value & 0x7FF, value >> 11) if kind == 3 else (x, p)
-        if kind == 2 and high is not None:
+        if kind == 2 and high is not None and in_row:
             yield value & 0x7FF, y, high << 12 | low, value >> 11
         for bit in range({4: 12, 5: 8}.get(kind, 0)):
-            if value >> bit & 1 and high is not None:
+            if value >> bit & 1 and high is not None and in_row:
                 yield x, y, high << 12 | low, p
             x += 1
 
@@ -101,7 +102,9 @@ def test_evt3_matches_a_plain_state_machine_across_blocks_and_wraps(tmp_path, mo
         t_us += int(rng.integers(900))
         words += [0x8000 | t_us >> 12 & 0xFFF, 0x6000 | t_us & 0xFFF, 0x8000 | t_us >> 12 & 0xFFF]
         words += [rng.integers(720), 0x3000 | rng.integers(2) << 11 | rng.integers(1000)]
-        words += [kind << 12 | rng.integers(1000) for kind in rng.choice([2, 4, 5, 7, 10, 14], 5)]
+        words += [
+            kind << 12 | rng.integers(1000) for kind in rng.choice([1, 2, 4, 5, 7, 10, 14], 5)
+        ]
     header = b"% format EVT3;height=720;width=1280\n% end\n"
     (path := tmp_path / "a.raw").write_bytes(header + np.array(words, "<u2").tobytes())
     recording = read(path)
@@ -156,6 +159,28 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, content, cause):
     (path := tmp_path / "odd.bin").write_bytes(content)
     with pytest.raises(OddspikeError, match=f"odd.bin.*{cause}"):
         read(path)
+
+
+NOT_RECORDINGS = {
+    "a picture": b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9,
+    "a ROS 1 bag": b"#ROSBAG V2.0\n" + bytes(4000),
+    "an SQLite database": b"SQLite format 3\0" + bytes(4000),
+    "counting bytes": bytes(range(256)) * 9,
+    "a header, then zeros": b"ABCD\x01\x02" + bytes(40_000),
+    "a header, then ones": b"ABCD\x01\x02" + b"\xff" * 40_000,
+    "sparse numbers": (np.arange(9000) % 97 == 0).astype("<f4").tobytes(),
+    "counting numbers": np.arange(9000, dtype=">u4").tobytes(),
+    "a grey ramp": np.repeat(np.arange(256, dtype="u1"), 70).tobytes(),
+    "one colour": b"\x01\x02\x03\x04\x05" * 3000,
+    "quiet sound": (np.sin(np.arange(9000) / 500) * 90).astype("<i2").tobytes(),
+}
+
+
+@pytest.mark.parametrize("kind", NOT_RECORDINGS)
+def test_other_files_are_not_taken_for_headerless_formats(tmp_path, kind):
+    (tmp_path / "a.bin").write_bytes(NOT_RECORDINGS[kind])
+    with pytest.raises(OddspikeError, match="not an event recording"):
+        read(tmp_path / "a.bin")
 
 
 def test_arrays_that_claim_more_than_they_hold_are_never_allocated(tmp_path, read_noting):

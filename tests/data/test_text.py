@@ -21,6 +21,8 @@ FORMS = {
     "old Mac": CLEAN.replace("\n", "\r"),
     "title and blank rows": "Run 3, hall 2\n\n" + CLEAN.replace("\n", "\n\n,,,\n"),
     "comments": "# t x y p\n" + ROWS.replace(",", " ") + "# the end\n",
+    "v2e's noise column": "# time, x, y, polarity, signal/noise\n" + ROWS.replace("\n", ",1\n"),
+    "the camera's model": "t,x,y,p,camera\n" + ROWS.replace("\n", ",DAVIS240\n"),
     "repeated header": CLEAN.replace("\n1.0", "\nt,x,y,p\n1.0"),
     "other names": "Y,X,Polarity,Time (ms)\n133,96,-1,3.811\n171,127,1,503.82\n160,4,-1,1003.836",
     "pandas": ",x,y,p,ts\n0,96,133,False,3811\n1,127,171,True,503820\n2,4,160,False,1003836\n",

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import faery
@@ -70,6 +72,37 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, random_ev
     with pytest.raises(OddspikeError, match="time order"):
         write(path, [events, events], (240, 180), force=True)
     assert [item.read_text() for item in tmp_path.iterdir()] == ["precious"]
+
+
+FULL_DISK = """
+import resource, sys
+from pathlib import Path
+import numpy as np
+from oddspike.data import write
+from oddspike.recording import make_events
+
+path = Path(sys.argv[1])
+for n in (100, 100_000):
+    events = make_events(np.arange(n) % 97, np.arange(n) % 89, np.arange(n) * 7, 1)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+    write(path, events, (99, 99), force=True)
+    whole = path.read_bytes()
+    for missing in (1, 3, 9, 60, len(whole) // 2, len(whole) - 10):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - missing, -1))
+        try:
+            write(path, events, (99, 99), force=True)
+        except OSError as error:
+            print(error.filename == str(path), path.read_bytes() == whole)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files as Linux does")
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_full_disk_is_a_plain_error_and_keeps_the_old_file(tmp_path, suffix):
+    command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path / f"a{suffix}"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "True True\n" * 12)
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_what_would_not_read_back_is_refused(tmp_path, random_events):
