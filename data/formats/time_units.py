@@ -74,10 +74,14 @@ def _too_slow(t_us: np.ndarray, x: np.ndarray, y: np.ndarray, fractional: bool) 
     length_s = gap_s * len(t_us)
     if gap_s >= 0.5 and (fractional or length_s > _LONG_S):
         return True
-    if _n_within(_refire_gaps_us(t_us, x, y), *_SHORT_US) > 0.01 * min(len(t_us), _REFIRE_EVENTS):
+    gaps_us, n_first = _refire_gaps_us(t_us, x, y), min(len(t_us), _REFIRE_EVENTS)
+    if length_s > _LONG_S and _n_within(gaps_us, 4_000, 10_000) < 0.003 * n_first:
+        on_ms_grid = np.abs(t_us - 1000 * np.rint(t_us / 1000)).max() < 0.5
+        if on_ms_grid:  # as a camera's whole µs are, when multiplied by 1,000
+            return True
+    if _n_within(gaps_us, *_SHORT_US) > 0.02 * n_first:
         return False
-    on_ms_grid = np.abs(t_us - 1000 * np.rint(t_us / 1000)).max() < 0.5
-    if length_s > _LONG_S and (on_ms_grid or 1 / gap_s < 2 * length_s):
+    if length_s > _LONG_S and 1 / gap_s < 2 * length_s:
         return True
     # Scenes and noise both give short gaps more densely than long ones. A pixel's refractory
     # period gives the opposite, and never lasts a tenth of a second.
