@@ -286,7 +286,7 @@ def _entries(folder: Path) -> dict[str, Path]:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+    return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./")
 
 
 def _loosely(name: str, known: dict[str, list[Path]]) -> list[Path]:

@@ -23,22 +23,26 @@ def split_time_unit(name: str) -> tuple[str, float | None]:
     return plain, TIME_UNITS[unit] if unit else None
 
 
-def time_us(cell: str, unit_us: float, role: str, where: str) -> int:
+def time_us(cell: str, unit_us: float, thousands: str, role: str, where: str) -> int:
     """Parse 1.5, 1,5, 1.5 s, 1,234.5 or 0:01.5. Of two kinds of mark, the last is the decimal.
 
     Args:
         cell: The text.
         unit_us: The column's unit, which a unit in the cell overrides.
+        thousands: The mark that separates thousands in this file, if that is known.
         role: The column, for messages.
         where: The file and row, for messages.
     """
     text = re.sub(r"[\s']", "", cell).replace("−", "-")
     if "," in text and "." in text:
         text = text.replace("," if text.rfind(",") < text.rfind(".") else ".", "")
-    elif re.fullmatch(r"[1-9]\d{0,2}([,.])\d{3}(\1\d{3})+", text):
-        text = re.sub(r"[,.]", "", text)
-    elif unit_us < 1e6 and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise OddspikeError(f"{where}: the comma in {cell!r} is ambiguous. Write no separators.")
+    elif grouped := re.fullmatch(r"[1-9]\d{0,2}([,.])\d{3}(\1\d{3})*", text):
+        if grouped[2] or grouped[1] == thousands:
+            text = text.replace(grouped[1], "")
+        elif grouped[1] == "," and unit_us < 1e6 and not thousands:
+            raise OddspikeError(
+                f"{where}: the comma in {cell!r} is ambiguous. Write no separators."
+            )
     text = text.replace(",", ".")
     suffix = re.fullmatch(r"(.*\d)([^\W\d]+)", text)
     if suffix and (own_unit_us := split_time_unit(f"t {suffix[2]}")[1]):

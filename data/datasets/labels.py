@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oddspike.data.datasets.label_kinds import Kinds
 from oddspike.data.datasets.label_times import NUMBER, split_time_unit, time_us
-from oddspike.data.datasets.spreadsheet import DELIMITERS, encoding_of, rows
+from oddspike.data.datasets.spreadsheet import DELIMITERS, decimal_marks, encoding_of, rows
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.recording import Interval
@@ -108,12 +108,16 @@ def _labels(text: str, path: Path, kinds_are_classes: bool) -> Iterator[Label]:
             units_us = {role: unit_us or 1e6 for role, (_, unit_us) in stated.items()}
         else:
             table.append((f"{path}, row {line}", cells, units_us))
+    decimal = decimal_marks([cells[column] for _, cells, _ in table for column in times.values()])
+    thousands = {".": ",", ",": "."}.get("".join(decimal), "")
     kinds = Kinds(header, columns, [cells for _, cells, _ in table], kinds_are_classes)
     for where, cells, units_us in table:
         cell = {role: cells[column] for role, column in times.items()}
         kind = kinds.of_row(cells, any(cell.values()), where)
         interval = (
-            None if kind is None else Interval(*_span_us(cell, units_us, where), _from_text(kind))
+            None
+            if kind is None
+            else Interval(*_span_us(cell, units_us, thousands, where), _from_text(kind))
         )
         yield Label(_from_text(cells[columns["file"][0]]), interval, where, origin)
 
@@ -152,9 +156,13 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     raise OddspikeError(f"{path} {cause}. Begin it with the row {','.join(COLUMNS)}.")
 
 
-def _span_us(cell: dict[str, str], units_us: dict[str, float], where: str) -> tuple[int, int]:
+def _span_us(
+    cell: dict[str, str], units_us: dict[str, float], thousands: str, where: str
+) -> tuple[int, int]:
     last = "end" if "duration" not in cell or cell.get("end") else "duration"
-    start_us, last_us = (time_us(cell[r], units_us[r], r, where) for r in ("start", last))
+    start_us, last_us = (
+        time_us(cell[r], units_us[r], thousands, r, where) for r in ("start", last)
+    )
     end_us = last_us if last == "end" else start_us + last_us
     if end_us <= start_us:
         raise OddspikeError(

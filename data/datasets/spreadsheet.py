@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 DELIMITERS = ("\t", ";", ",", "|", " ")
 
@@ -13,6 +14,16 @@ def encoding_of(content: bytes) -> str | None:
 
     best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     return best.encoding if best else None
+
+
+def decimal_marks(numbers: Sequence[str]) -> set[str]:
+    """Which of the comma and the point stand where no thousands separator could."""
+    grouped = r"[1-9]\d?\d?(\{}\d{{3}})+([.,]\d+)?"
+    return {
+        mark
+        for mark in ",."
+        if any(mark in n and not re.fullmatch(grouped.format(mark), n) for n in numbers)
+    }
 
 
 def rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

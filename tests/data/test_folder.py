@@ -23,6 +23,8 @@ FORMS = {
     "clock times": HEADER + "a,0:00.5,00:00:01.25,café",
     "a row of units": "file,start,end,kind\n,[ms],[ms],\na.npz,500,1250,café",
     "a path": HEADER + "C:\\data\\test\\a.npz,0.5 s,1250ms,café",
+    "thousands points": "file;start_s;end_ms;kind\na.npz;0,5;1.250;café",
+    "thousands commas": 'file,start_s,end_ms,kind\na.npz,0.5,"1,250",café',
     "a duration": "file,start_s,duration_s,kind\na.npz,0.5,0.75,café",
     "minutes": "File,Start (min),End (mm:ss),Kind\na.npz,0.00833333,0:01.25,café",
     "the camera's clock": HEADER + "a.npz,1000.5,1001.25,café",

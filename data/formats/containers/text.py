@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oddspike.data.datasets.spreadsheet import DELIMITERS, encoding_of, rows
+from oddspike.data.datasets.spreadsheet import DELIMITERS, decimal_marks, encoding_of, rows
 from oddspike.data.formats.containers.tables import (
     by_camera,
     role_of,
@@ -161,15 +161,12 @@ def _layout_without_events(lines: list[str]) -> _Layout:
 def _marks(numbers: list[str], delimiter: str) -> dict[int, str]:
     """A mark that always stands before three digits may separate thousands."""
     marked = {mark: [number for number in numbers if mark in number] for mark in ",."}
-    decimal = {
-        mark: not all(re.fullmatch(rf"[1-9]\d?\d?(\{mark}\d{{3}})+([.,]\d+)?", n) for n in cells)
-        for mark, cells in marked.items()
-    }
-    marks = {ord(","): "."} if decimal[","] else {}
+    decimal = decimal_marks(numbers)
+    marks = {ord(","): "."} if "," in decimal else {}
     for mark, cells in marked.items():
-        if not cells or decimal[mark]:
+        if not cells or mark in decimal:
             continue
-        if any(decimal.values()) or any(cell.count(mark) > 1 for cell in cells):
+        if decimal or any(cell.count(mark) > 1 for cell in cells):
             marks[ord(mark)] = ""
         elif mark == "," or delimiter == ";":
             raise FormatError(
