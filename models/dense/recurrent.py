@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,11 +12,12 @@ from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
 class RecurrentNetwork(SurfaceNetwork):
     """Reads one surface at a time, so each is read once, however long the memory."""
 
-    windows_at_once = 1
-
     def __init__(self, settings: SurfaceSettings) -> None:
         super().__init__(settings)
         self.n_windows = 1
+
+    def windows_at_once(self, surfaces: np.ndarray) -> int:
+        return 1
 
     @abstractmethod
     def step(self, surface: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
-from torch.utils.weak import WeakTensorKeyDictionary
 
 from oddspike.model import FitOptions
 from oddspike.models.evan.flops import generator_ops, measure
@@ -23,6 +23,7 @@ from oddspike.models.training.loop import Objective
 from oddspike.ops import LayerOps
 
 _SILENT_LOGIT = -20.0
+_ACTIVE_PER_CALL, _MAX_WINDOWS_PER_CALL = 24_000, 32
 
 
 class EvanSettings(SurfaceSettings):
@@ -45,7 +46,6 @@ class EvanNetwork(SurfaceNetwork):
 
     def __init__(self, settings: EvanSettings) -> None:
         super().__init__(settings)
-        self.windows_at_once = 4 if settings.dense else 32
         polarities = settings.polarities
         self.memory = SURFACES[settings.surface](settings.history)
         self.channels = polarities + 2 * settings.position, polarities
@@ -53,11 +53,23 @@ class EvanNetwork(SurfaceNetwork):
         nn.init.constant_(generator.get_parameter("up.0.bias"), -3.0)
         self.generator = DenseGenerator(generator) if settings.dense else generator
         self.discriminator = PatchGan(2 * polarities)
-        self._sites_of = WeakTensorKeyDictionary()
-        """Kept for counting, as finding the frames' sites again would add a tenth to the time."""
+
+    def windows_at_once(self, surfaces: np.ndarray) -> int:
+        """A sparse generator's memory follows the sites, so busy windows go in smaller batches."""
+        fewest = super().windows_at_once(surfaces)
+        fitting = _ACTIVE_PER_CALL * len(surfaces) // max(int(np.count_nonzero(surfaces)), 1)
+        return fewest if self.settings.dense else min(max(fitting, fewest), _MAX_WINDOWS_PER_CALL)
 
     def logits(self, frames: Tensor, place: Tensor) -> Tensor:
         return self._generate(frames, place)[1]
+
+    def forward_counted(
+        self, frames: Tensor, place: Tensor, *state: Tensor
+    ) -> tuple[Sequence[Tensor], tuple[LayerOps, ...]]:
+        """Counts on the sites of the forward pass, so that they are found only once."""
+        _, logits, sites = self._generate(frames, place)
+        estimate = logits.sigmoid()
+        return (self.cells(frames, estimate), estimate), self.varying_ops(frames, sites)
 
     @torch.no_grad()
     def condition(self, frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,17 +88,18 @@ class EvanNetwork(SurfaceNetwork):
             support = support | _dilated(latest, settings.dilation_px)
         return memory, support
 
-    def _generate(self, frames: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
-        """The memory surface, and the logits that follow from it."""
+    def _generate(self, frames: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Sites | None]:
+        """The memory surface, the logits that follow from it, and a sparse generator's sites."""
         memory, support = self.condition(frames)
         images = torch.cat([memory, place], 1) if self.settings.position else memory
         if isinstance(self.generator, SparseGenerator):
-            sites = self._sites_of[frames] = Sites(support)
-            return memory, sites.scatter(self.generator(sites.gather(images), sites), _SILENT_LOGIT)
+            sites = Sites(support)
+            features = self.generator(sites.gather(images), sites)
+            return memory, sites.scatter(features, _SILENT_LOGIT), sites
         if self.settings.dense:
-            return memory, self.generator(images)
+            return memory, self.generator(images), None
         mask = support[:, None].float()
-        return memory, self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask)
+        return memory, self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask), None
 
     def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
         if isinstance(self.memory, MemorySurface):
@@ -104,7 +117,7 @@ class EvanNetwork(SurfaceNetwork):
 
     def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
         actual = frames[:, -self.settings.polarities :]
-        memory, logits = self._generate(frames, place)
+        memory, logits, _ = self._generate(frames, place)
         fooling = self.discriminator.generator_loss(memory, logits.sigmoid(), actual)
         mismatch = F.binary_cross_entropy_with_logits(logits, actual)
         return mismatch + self.settings.adversarial_weight * fooling
@@ -121,7 +134,7 @@ class EvanNetwork(SurfaceNetwork):
         counted = ("cells", "generator") if self.settings.dense else ("cells",)
         return tuple(ops for ops in super().fixed_ops(inputs) if ops.name.startswith(counted))
 
-    def varying_ops(self, frames: Tensor) -> tuple[LayerOps, ...]:
+    def varying_ops(self, frames: Tensor, sites: Sites | None = None) -> tuple[LayerOps, ...]:
         settings = self.settings
         past = frames[:, : -settings.polarities]
         n_pixels, n_heard = past[:, 0].numel(), int(_active(past).count_nonzero())
@@ -139,7 +152,7 @@ class EvanNetwork(SurfaceNetwork):
             return (memory,)
         per_pixel = past.shape[1] + settings.polarities + 4 * settings.dilation_px
         support = LayerOps("support", on_host=True, accumulates=n_pixels * per_pixel)
-        sites = self._sites_of.pop(frames, None) or Sites(self.condition(frames)[1])
+        sites = sites or Sites(self.condition(frames)[1])
         return memory, support, *generator_ops(measure(sites), *self.channels)
 
 

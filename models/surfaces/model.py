@@ -146,7 +146,7 @@ class SurfaceScorer(Scorer):
         surfaces = np.concatenate([self._past, self._encoder(events, first_window, n_windows)])
         self._past = surfaces[n_windows:]
         clips = sliding_clips(surfaces, self._network.n_windows)
-        at_once = 1 if self._compiled else self._network.windows_at_once
+        at_once = 1 if self._compiled else self._network.windows_at_once(surfaces)
         for first in range(0, n_windows, at_once):
             frames = as_frames(clips[first : first + at_once])
             cells, estimate, *self._state = self._run(frames)
@@ -157,10 +157,11 @@ class SurfaceScorer(Scorer):
         inputs = [frames, self._model.place.expand(len(frames), -1, -1, -1), *self._state]
         if self._compiled:
             arrays = self._compiled(*(tensor.contiguous().numpy() for tensor in inputs))
-            outputs = [torch.from_numpy(array) for array in arrays]
+            outputs: Sequence[Tensor] = [torch.from_numpy(array) for array in arrays]
+            ops = self._network.varying_ops(frames)
         else:
-            outputs = self._network(*inputs)
-        self._varying_ops += OpCounts(self._network.varying_ops(frames), len(frames))
+            outputs, ops = self._network.forward_counted(*inputs)
+        self._varying_ops += OpCounts(ops, len(frames))
         return outputs
 
     def ops(self) -> tuple[LayerOps, ...]:

@@ -51,8 +51,6 @@ class SurfaceNetwork(nn.Module, ABC):
 
     predicts: ClassVar[bool] = True
     """Whether the estimate comes from earlier windows alone, or is a reconstruction."""
-    windows_at_once = 4
-    """How many windows are scored in one call. It changes the speed only."""
 
     def __init__(self, settings: Any) -> None:
         super().__init__()
@@ -64,6 +62,10 @@ class SurfaceNetwork(nn.Module, ABC):
     def logits(self, frames: Tensor, place: Tensor) -> Tensor:
         """The estimate, before its sigmoid."""
 
+    def windows_at_once(self, surfaces: np.ndarray) -> int:
+        """How many of these surfaces to score in one call. It changes only speed and memory."""
+        return 4
+
     def rest(self, place: Tensor) -> tuple[Tensor, ...]:
         """The state that a recurrent network carries from one window to the next."""
         return ()
@@ -72,6 +74,12 @@ class SurfaceNetwork(nn.Module, ABC):
         """For consecutive windows: the ``cells`` of error, the estimates, and the new state."""
         estimate = self.logits(frames, place).sigmoid()
         return self.cells(frames, estimate), estimate
+
+    def forward_counted(
+        self, frames: Tensor, place: Tensor, *state: Tensor
+    ) -> tuple[Sequence[Tensor], tuple[LayerOps, ...]]:
+        """The outputs of ``forward``, and the ``varying_ops`` of these frames."""
+        return self(frames, place, *state), self.varying_ops(frames)
 
     def loss(self, frames: Tensor, place: Tensor) -> Tensor:
         """Cross-entropy. Its best estimate is the mean, as the squared error's is, but it learns

@@ -150,6 +150,17 @@ def test_anogan_rebuilds_normal_tiles_better_than_silence_does(drifting_squares,
     assert (frames - estimate).square().sum() < 0.7 * frames.square().sum()
 
 
+def test_evan_scores_a_busy_scene_in_smaller_batches(trained, drifting_squares):
+    def largest_batch(clip):
+        model = trained("evan").model
+        steps = model.scorer(backend()).estimates(clip.events, 0, clip.n_windows)
+        return max(len(frames) for frames, _, _ in steps)
+
+    quiet = drifting_squares(0)
+    busy = drifting_squares(0, speed_px_s=900, side=33)
+    assert largest_batch(busy) < largest_batch(quiet) / 2
+
+
 def test_the_event_rate_is_two_sided(trained, clip):
     usual, few, many = (
         trained("event-rate").score(replace(clip, events=events)).score
