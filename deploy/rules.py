@@ -19,14 +19,17 @@ from oddspike.registers import (
     MAX_WEIGHT,
     MIN_WEIGHT,
     NO_CURRENT,
-    WEIGHT_SCALE,
-    per_channel,
+    WEIGHT_SCALE,  # noqa: F401
+    per_channel,  # noqa: F401
     sends_values,
+    weight_sums,
 )
 from oddspike.spikes import Spikes
 
 MAX_NEURONS = 2**27
 MAX_DELAY = 1024
+FLOAT32_BITS = 24
+"""The width of the integers that float32 holds exactly."""
 
 
 def shapes(network: Network) -> dict[str, Shape]:
@@ -47,15 +50,15 @@ def is_graded(network: Network, projection: Projection) -> bool:
     return sends_values(network, projection.source)
 
 
-def total_weight(layer: AnyLayer) -> int:
-    """A bound on the sum of the magnitudes of a neuron's weights."""
-    weights = (np.abs(p.weight.astype(np.int64)) for p in layer.projections)
-    return sum(int(weight.reshape(len(weight), -1).sum(axis=1).max()) for weight in weights)
+def total_weight(projection: Projection) -> int:
+    """The largest sum of the magnitudes of one neuron's weights."""
+    negative, positive = weight_sums(projection)
+    return int((positive - negative).max())
 
 
-def sum_threshold(layer: AnyLayer) -> np.ndarray:
-    """For each channel, the weighted sum above which a neuron at rest fires."""
-    return per_channel(layer, "vth") + -per_channel(layer, "bias") // WEIGHT_SCALE
+def fits_float32(network: Network, projection: Projection) -> bool:
+    """Whether a projection adds up binary spikes to no more than float32 holds exactly."""
+    return not is_graded(network, projection) and total_weight(projection) <= 2**FLOAT32_BITS
 
 
 def split_bias(bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

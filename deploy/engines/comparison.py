@@ -22,11 +22,16 @@ def run_to_end(engine: Engine, inputs: Spikes) -> dict[str, Spikes]:
 
 
 def mismatches(a: Spikes, b: Spikes) -> np.ndarray:
-    """The step of each spike that is in one train and not in the other, in order."""
+    """The step of each spike that only one train has, or whose two values differ, in order."""
     ours, theirs = (
         np.repeat(np.arange(x.n_steps) << 32, np.diff(x.offsets)) + x.index for x in (a, b)
     )
-    return np.setxor1d(ours, theirs, assume_unique=True) >> 32
+    differing = np.setxor1d(ours, theirs, assume_unique=True)
+    if a.values is not None or b.values is not None:
+        both, i, j = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+        left, right = (1 if x.values is None else x.values[at] for x, at in ((a, i), (b, j)))
+        differing = np.union1d(differing, both[left != right])
+    return differing >> 32
 
 
 def first_difference(a: Spikes, b: Spikes) -> int | None:

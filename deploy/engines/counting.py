@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from oddspike.deploy.rules import is_graded, shapes
+from oddspike.deploy.rules import shapes
 from oddspike.deploy.synapses import dense_macs, fan_out
 from oddspike.network import Network
 from oddspike.ops import LayerOps
+from oddspike.registers import sends_values
 from oddspike.spikes import Spikes
 
 SPIKES, ACTIVE_SITES, ACCUMULATES, MULTIPLY_ACCUMULATES = range(4)
@@ -70,7 +71,8 @@ class OpCounter:
         for i, (row, projection, synapses) in enumerate(self._projections):
             sent = spikes[projection.source]
             queue = np.concatenate([self._in_flight[i], sum_by_step(sent, synapses[sent.index])])
-            column = MULTIPLY_ACCUMULATES if is_graded(self._network, projection) else ACCUMULATES
+            graded = sends_values(self._network, projection.source)
+            column = MULTIPLY_ACCUMULATES if graded else ACCUMULATES
             self._tally[row, column] += queue[:n_steps].sum()
             self._in_flight[i] = queue[n_steps:]
 

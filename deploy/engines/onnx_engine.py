@@ -8,6 +8,7 @@ import onnxruntime
 
 from oddspike.deploy.engines.stepwise import StepwiseEngine
 from oddspike.deploy.export.onnx_graph import NEXT, to_onnx
+from oddspike.deploy.trains import Step
 from oddspike.network import INPUT, Network
 
 
@@ -38,14 +39,19 @@ class OnnxEngine(StepwiseEngine):
         }
         self._wanted = [layer.name for layer in network.layers] + [NEXT + s for s in self._state]
 
-    def _step(self, image: np.ndarray) -> list[np.ndarray]:
+    def _step(self, image: np.ndarray) -> list[Step]:
         results = self._session.run(self._wanted, {INPUT: image, **self._state})
         n_layers = len(self._network.layers)
         self._state = dict(zip(self._state, results[n_layers:], strict=True))
-        return [_indices(fired[0]) for fired in results[:n_layers]]
+        return [_spikes(fired[0]) for fired in results[:n_layers]]
 
 
-def _indices(fired: np.ndarray) -> np.ndarray:
+def _spikes(fired: np.ndarray) -> Step:
     """Reordering the few spikes is far cheaper than transposing the frame."""
-    channel, site = np.divmod(np.flatnonzero(fired).astype(np.int32), np.int32(fired[0].size))
-    return np.sort(site * len(fired) + channel)
+    found = np.flatnonzero(fired.astype(bool, copy=False)).astype(np.int32)
+    channel, site = np.divmod(found, np.int32(fired[0].size))
+    index = site * len(fired) + channel
+    if fired.dtype == bool:
+        return np.sort(index), np.ones_like(index)
+    order = np.argsort(index)
+    return index[order], fired.flat[found[order]]

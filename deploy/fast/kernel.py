@@ -6,17 +6,10 @@ import numpy as np
 
 from oddspike.deploy.engines.counting import ACTIVE_SITES, SPIKES
 from oddspike.deploy.fast.lanes import LANES, differing, load, maximum, minimum, store
-from oddspike.deploy.fast.plan import (
-    BIAS,
-    KEEP_U,
-    KEEP_V,
-    PARAMETERS_PER_BLOCK,
-    SUM_THRESHOLD,
-    THRESHOLD,
-    Plan,
-)
-from oddspike.deploy.rules import MAX_VOLTAGE
+from oddspike.deploy.fast.plan import BIAS, GRADED, KEEP_U, KEEP_V, MEMORYLESS, THRESHOLD, Plan
 from oddspike.jit import kernel
+from oddspike.network import MAX_MESSAGE
+from oddspike.registers import MAX_VOLTAGE
 
 _BITS = np.arange(256)[:, None] >> np.arange(LANES) & 1
 _SET_BITS = np.argsort(-_BITS, axis=1, kind="stable").astype(np.int8).ravel()
@@ -33,6 +26,8 @@ class State(NamedTuple):
     v: np.ndarray
     awake: np.ndarray
     """For each block, whether it needs an update."""
+    layer_awake: np.ndarray
+    """For each layer, whether any of its blocks may need one."""
     history: np.ndarray
     history_values: np.ndarray
     history_counts: np.ndarray
@@ -40,7 +35,7 @@ class State(NamedTuple):
     delivered: np.ndarray
     """For each kind of spike, how many have arrived."""
     scratch: np.ndarray
-    """Three rows, each long enough for the queue of taps and for any row of blocks."""
+    """Four rows, each long enough for the queue of taps and for any row of neurons."""
 
 
 @kernel
@@ -90,20 +85,19 @@ def _slot(source: Any, step: int) -> tuple[int, int]:
 
 
 @kernel
-def _deliver(plan: Plan, state: State, bundle: Any, step: int) -> None:
-    """Add the weights of the spikes that arrive now.
+def _deliver(plan: Plan, state: State, bundle: Any, start: int, n: int) -> None:
+    """Add the weights of the ``n`` spikes that lie in the history from ``start`` on.
 
     Spikes have few taps, in numbers that no branch predictor can guess. So their taps are first
     queued, 16 at a time, and then added in one long loop.
     """
     source = plan.sources[bundle.source]
-    start, count_at = _slot(source, step + source.depth - bundle.delay)
     channels, width = source.channels, source.width
     per_channel, per_width = 1.0 / channels, 1.0 / width
     rows_at, cols_at, graded = bundle.rows_at, bundle.cols_at, bundle.graded
     queue, n_queued = state.scratch, 0
     blocks, taps, values = queue[0], queue[1], queue[2]
-    for i in range(start, start + state.history_counts[count_at]):
+    for i in range(start, start + n):
         neuron = state.history[_at(i)]
         site = _divide(neuron, per_channel)
         y = _divide(site, per_width)
@@ -148,27 +142,33 @@ def _add_taps(
 
 
 @kernel
-def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tuple[int, int]:
+def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tuple[int, int, bool]:
     """Update the blocks that are awake, and put their spikes in the history from ``start`` on.
 
-    Returns the number of spikes and of active sites. Each row takes three passes, which leaves no
-    branch that depends on the spikes inside any of them.
+    Returns the number of spikes, that of active sites, and whether any block stays awake. Each row
+    takes three passes, which leaves no branch that depends on the spikes inside any of them.
     """
     sums, us, vs, awake, parameters = state.sums, state.u, state.v, state.awake, plan.parameters
     listed, fired_blocks, fired_bits = state.scratch[0], state.scratch[1], state.scratch[2]
-    per_site, parameters_at = layer.blocks_per_site, layer.parameters_at
-    memoryless, has_current, rests_at_zero = (
-        layer.memoryless,
-        layer.has_current,
-        layer.rests_at_zero,
+    messages, shifts, shift = state.scratch[3], plan.shifts, plan.shifts[layer.first_plane]
+    per_site, per_plane, first_plane = (
+        layer.blocks_per_site,
+        layer.blocks_per_plane,
+        layer.first_plane,
     )
+    n_planes, model, vth = layer.end_plane - first_plane, layer.model, layer.vth
+    per_neuron, per_block = layer.per_neuron, layer.parameters_per_block
+    has_current, rests_at_zero = layer.has_current, layer.rests_at_zero
     channels, reciprocal, row_length = source.channels, 1.0 / per_site, source.width * per_site
-    end, n_sites = start, 0
+    end, n_sites, any_awake = start, 0, False
     for y in range(source.height):
         row = layer.first_block + y * layer.blocks_per_row
+        parameters_at = layer.parameters_at + per_neuron * y * row_length * per_block
         n_listed = 0
         for first in range(0, row_length, LANES):
             bits = differing(load(awake, row + first), 0)
+            for plane in range(1, n_planes):
+                bits |= differing(load(awake, row + first + plane * per_plane), 0)
             if bits:
                 bits &= (1 << min(row_length - first, LANES)) - 1
                 n_listed = _append_bits(listed, n_listed, first, bits)
@@ -177,13 +177,22 @@ def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tu
         for i in range(n_listed):
             block = listed[_at(i)]
             at = (row + block) * LANES
-            part = block - _divide(block, reciprocal) * per_site
-            own = parameters_at + part * PARAMETERS_PER_BLOCK
-            total = load(sums, at)
+            x = _divide(block, reciprocal)
+            part = block - x * per_site
+            own = parameters_at + (block if per_neuron else part) * per_block
+            total = load(sums, at) >> shift
             store(sums, at, 0)
-            if memoryless:
-                fired = total > load(parameters, own + SUM_THRESHOLD)
-                awake[_at(row + block)] = 0
+            for plane in range(1, n_planes):
+                other = row + block + plane * per_plane
+                total = total + (load(sums, other * LANES) >> shifts[_at(first_plane + plane)])
+                store(sums, other * LANES, 0)
+                awake[_at(other)] = 0
+            if model == MEMORYLESS:
+                fired, stays = total > load(parameters, own), False
+            elif model == GRADED:
+                bias = load(parameters, own + BIAS)
+                fired, stays = total + bias > vth, differing(bias > vth, 0) != 0
+                store(messages, x * channels + part * LANES, minimum(total + bias, MAX_MESSAGE))
             else:
                 u, old_v, moved = total << 6, load(vs, at), total
                 if has_current:
@@ -200,12 +209,14 @@ def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tu
                     store(us, at, u)
                 settled = differing(moved | (v ^ old_v) | fired, 0) == 0
                 at_rest = (differing(left, 0) == 0) & (rests_at_zero != 0)
-                awake[_at(row + block)] = not (settled | at_rest)
+                stays = not (settled | at_rest)
+            awake[_at(row + block)] = stays
+            any_awake |= stays
             bits = differing(fired, 0)
             fired_blocks[_at(n_fired)], fired_bits[_at(n_fired)] = block, bits
             n_fired += bits != 0
 
-        last_x, row_start = -1, y * source.width * channels
+        last_x, row_start, first_spike = -1, y * source.width * channels, end
         for i in range(n_fired):
             block = fired_blocks[_at(i)]
             x = _divide(block, reciprocal)
@@ -213,7 +224,10 @@ def _update(plan: Plan, state: State, layer: Any, source: Any, start: int) -> tu
             end = _append_bits(state.history, end, first, fired_bits[_at(i)])
             n_sites += x != last_x
             last_x = x
-    return end - start, n_sites
+        if model == GRADED:
+            for i in range(first_spike, end):
+                state.history_values[_at(i)] = messages[_at(state.history[_at(i)] - row_start)]
+    return end - start, n_sites, any_awake
 
 
 @kernel
@@ -235,14 +249,15 @@ def advance(
 ) -> int:
     """Take the input's steps from ``done`` on, and say how many are done then.
 
-    It stops early when a row of ``out`` has less than ``room`` left. The plan and the state come
+    ``out`` holds indices, then values, each with a row for each output. It stops early when a row
+    has less than ``room`` left. The plan and the state come
     as plain tuples, which numba recognises far faster than named ones.
     """
     plan, state = Plan(*tables), State(*arrays)
     offsets, index, values = inputs
     for i in range(done, len(offsets) - 1):
-        for row in range(len(out)):
-            if out_offsets[row, i] + room > out.shape[1]:
+        for row in range(len(out_offsets)):
+            if out_offsets[row, i] + room > out.shape[2]:
                 return i
         step, n = clock + i, offsets[i + 1] - offsets[i]
         start, count_at = _slot(plan.sources[0], step)
@@ -250,16 +265,25 @@ def advance(
         _copy(index, offsets[i], n, state.history, start)
         _copy(values, offsets[i], n if len(values) else 0, state.history_values, start)
         for k in range(len(plan.layers)):
-            layer, source, tally = plan.layers[k], plan.sources[k + 1], state.tally[k]
+            layer, source = plan.layers[k], plan.sources[k + 1]
             for j in range(layer.first_bundle, layer.end_bundle):
-                _deliver(plan, state, plan.bundles[j], step)
-            start, count_at = _slot(source, step)
-            n, n_sites = _update(plan, state, layer, source, start)
+                bundle = plan.bundles[j]
+                sender = plan.sources[bundle.source]
+                start, count_at = _slot(sender, step + sender.depth - bundle.delay)
+                if state.history_counts[count_at]:
+                    _deliver(plan, state, bundle, start, state.history_counts[count_at])
+                    state.layer_awake[k : bundle.last_layer + 1] = True
+            (start, count_at), n = _slot(source, step), 0
+            if state.layer_awake[k]:
+                n, n_sites, state.layer_awake[k] = _update(plan, state, layer, source, start)
+                state.tally[k, SPIKES] += n
+                state.tally[k, ACTIVE_SITES] += n_sites
             state.history_counts[count_at] = n
-            tally[SPIKES] += n
-            tally[ACTIVE_SITES] += n_sites
             if source.output >= 0:
-                ends = out_offsets[source.output]
-                _copy(state.history, start, n, out[source.output], ends[i])
-                ends[i + 1] = ends[i] + n
+                row, at = source.output, out_offsets[source.output, i]
+                out_offsets[row, i + 1] = at + n
+                for j in range(n):
+                    out[0, row, _at(at + j)] = state.history[_at(start + j)]
+                for j in range(n if layer.model == GRADED else 0):
+                    out[1, row, _at(at + j)] = state.history_values[_at(start + j)]
     return len(offsets) - 1

@@ -2,22 +2,26 @@
 
 The unit of work is a *block*: 16 channels of one site. A layer's blocks lie row by row inside a
 margin that is wide enough for any kernel to overhang, so delivering a spike needs no test of
-bounds.
+bounds. Each shifted projection is rounded by itself, so it gets a *plane*: its own copy of the
+layer's blocks in which to add up.
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from oddspike import registers
 from oddspike.deploy import rules
 from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.fast.taps import LINE, Grid, Link, bundle, in_blocks
-from oddspike.network import Conv, Layer, Network, Shape
+from oddspike.memoryless import has_current, is_memoryless, sum_threshold
+from oddspike.network import AnyLayer, Conv, GradedLayer, Layer, Network, Shape
 
-KEEP_U, KEEP_V, THRESHOLD, BIAS, SUM_THRESHOLD = range(0, 5 * LANES, LANES)
-PARAMETERS_PER_BLOCK = 5 * LANES
+LIF, MEMORYLESS, GRADED = range(3)
+"""The neuron models. A memoryless neuron compares its input with ``sum_threshold``."""
+BIAS, THRESHOLD, KEEP_U, KEEP_V = range(0, 4 * LANES, LANES)
+"""Where each constant lies among a block's parameters. A model stores only those that it needs."""
 _NEVER = 2**31 - 1
 
 
@@ -32,13 +36,19 @@ LAYER = _record(
     "blocks_per_row",
     "blocks_per_site",
     "parameters_at",
-    "memoryless",
+    "parameters_per_block",
+    "per_neuron",
+    "model",
+    "vth",
     "has_current",
     "rests_at_zero",
+    "blocks_per_plane",
+    "first_plane",
+    "end_plane",
     "first_bundle",
     "end_bundle",
 )
-BUNDLE = _record("source", "delay", "rows_at", "cols_at", "graded")
+BUNDLE = _record("source", "delay", "rows_at", "cols_at", "graded", "last_layer")
 """It is delivered just before the first of its layers is updated."""
 
 
@@ -53,6 +63,8 @@ class Plan(NamedTuple):
     tap_per_site: np.ndarray
     tap_weights: np.ndarray
     parameters: np.ndarray
+    shifts: np.ndarray
+    """For each plane."""
     n_blocks: int
     n_kinds: int
 
@@ -82,36 +94,44 @@ class _Table(list[np.ndarray]):
 def make_plan(network: Network, keep_voltages: bool) -> tuple[Plan, list[Tariff]]:
     """Lay out a network."""
     rules.check_network(network)
-    known, grids, n_blocks = rules.shapes(network), [], 0
-    for layer in network.layers:
-        grid, n_blocks = _place(layer, known, n_blocks)
-        grids.append(grid)
-    groups = _shared_links(network, grids)
-    lines, lengths, places, weights, parameters = (_Table() for _ in range(5))
+    known, n_blocks = rules.shapes(network), 0
+    lines, lengths, places, weights, parameters, shifts = (_Table() for _ in range(6))
+    layers, all_links = np.zeros(len(network.layers), LAYER), []
+    for i, (layer, record) in enumerate(zip(network.layers, layers, strict=True)):
+        grid, per_plane = _place(layer, known, n_blocks)
+        plane_shifts, planes = _planes(layer)
+        for projection, plane in zip(layer.projections, planes, strict=True):
+            own = grid._replace(first=grid.first + plane * per_plane)
+            all_links.append(Link(projection, i, layer.shape, own))
+        n_blocks += len(plane_shifts) * per_plane
+        record["first_block"], record["blocks_per_row"], record["blocks_per_site"] = grid
+        record["blocks_per_plane"], record["first_plane"] = per_plane, shifts.add(plane_shifts)
+        record["end_plane"] = record["first_plane"] + len(plane_shifts)
+        memoryless = is_memoryless(network, layer) and not keep_voltages
+        record["parameters_at"] = parameters.add(_neurons(layer, memoryless, record))
+    groups = _shared_links(all_links)
     bundles, tariffs, n_kinds = [], [], 0
     for links in groups:
         first = links[0].projection
-        height, graded = known[first.source][1], rules.is_graded(network, first)
+        height, graded = known[first.source][1], registers.sends_values(network, first.source)
         tables = bundle(links, known[first.source])
         tables.lines["tap_list"][:height] += lengths.add(tables.lengths)
         tables.lines["kind"][:height] += n_kinds
         places.add(tables.places)
         weights.add(tables.weights)
         at = lines.add(tables.lines)
-        bundles.append((list(known).index(first.source), first.delay, at, at + height, graded))
+        source = list(known).index(first.source)
+        bundles.append((source, first.delay, at, at + height, graded, links[-1].layer))
         for link, synapses in zip(links, tables.fan_outs, strict=True):
             tariffs.append(Tariff(link.layer, graded, n_kinds, synapses))
         n_kinds += tables.fan_outs.shape[1]
     places.add(np.zeros((LANES, len(Grid._fields))))  # taps are read 16 at a time
-    starts = np.searchsorted([links[0].layer for links in groups], np.arange(len(grids) + 1))
-    layers = [
-        (*grid, parameters.add(_parameters(layer)), *_flags(network, layer, keep_voltages), *span)
-        for layer, grid, span in zip(network.layers, grids, pairwise(starts), strict=True)
-    ]
+    starts = np.searchsorted([links[0].layer for links in groups], np.arange(len(layers) + 1))
+    layers["first_bundle"], layers["end_bundle"] = starts[:-1], starts[1:]
     blocks, per_row, per_site = places.joined(np.int32).reshape(-1, len(Grid._fields)).T.copy()
     plan = Plan(
         _sources(network),
-        np.array(layers, LAYER),
+        layers,
         np.array(bundles, BUNDLE),
         lines.joined(LINE),
         np.r_[0, np.cumsum(lengths.joined(np.int64))],
@@ -120,24 +140,27 @@ def make_plan(network: Network, keep_voltages: bool) -> tuple[Plan, list[Tariff]
         per_site,
         aligned(weights.joined(np.int16)),
         aligned(parameters.joined(np.int32)),
+        shifts.joined(np.int32),
         n_blocks,
         n_kinds,
     )
     return plan, tariffs
 
 
-def _shared_links(network: Network, grids: list[Grid]) -> list[list[Link]]:
+def _shared_links(links: list[Link]) -> list[list[Link]]:
     groups: dict[object, list[Link]] = {}
-    for i, (layer, grid) in enumerate(zip(network.layers, grids, strict=True)):
-        for p in layer.projections:
-            key = (p.source, p.delay, *p.stride) if isinstance(p, Conv) else object()
-            groups.setdefault(key, []).append(Link(p, i, layer.shape, grid))
+    for link in links:
+        p = link.projection
+        key = (p.source, p.delay, *p.stride) if isinstance(p, Conv) else object()
+        groups.setdefault(key, []).append(link)
     return list(groups.values())
 
 
-def _flags(network: Network, layer: Layer, keep_voltages: bool) -> tuple[bool, bool, bool]:
-    memoryless = rules.is_memoryless(network, layer) and not keep_voltages
-    return memoryless, rules.has_current(layer), not np.any(layer.bias)
+def _planes(layer: AnyLayer) -> tuple[np.ndarray, list[int]]:
+    """The shift of each plane, and the plane of each projection. Unshifted ones share a plane."""
+    keys = [(p.shift, i if p.shift else 0) for i, p in enumerate(layer.projections)]
+    planes = sorted(set(keys)) or [(0, 0)]
+    return np.array([shift for shift, _ in planes]), [planes.index(key) for key in keys]
 
 
 def aligned_zeros(length: int, dtype: type | np.dtype) -> np.ndarray:
@@ -166,8 +189,8 @@ def _sources(network: Network) -> np.ndarray:
     return np.array([*records, (0, 0, 0, 0, history_at, counts_at, -1)], SOURCE)
 
 
-def _place(layer: Layer, known: dict[str, Shape], start: int) -> tuple[Grid, int]:
-    """Give a layer its blocks from ``start`` on, and say where they end."""
+def _place(layer: AnyLayer, known: dict[str, Shape], start: int) -> tuple[Grid, int]:
+    """Give a layer its blocks from ``start`` on, and say how many a plane has."""
     before, after = [0, 0], [0, 0]
     for conv in (p for p in layer.projections if isinstance(p, Conv)):
         for axis in (0, 1):
@@ -180,16 +203,36 @@ def _place(layer: Layer, known: dict[str, Shape], start: int) -> tuple[Grid, int
     per_row = (before[1] + layer.shape[2] + after[1]) * per_site
     first = start + before[0] * per_row + before[1] * per_site
     n_rows = before[0] + layer.shape[1] + after[0]
-    return Grid(first, per_row, per_site), start + n_rows * per_row
+    return Grid(first, per_row, per_site), n_rows * per_row
 
 
-def _parameters(layer: Layer) -> np.ndarray:
-    du, dv, vth, bias = (rules.per_channel(layer, field) for field in ("du", "dv", "vth", "bias"))
+def _neurons(layer: AnyLayer, memoryless: bool, record: np.void) -> np.ndarray:
+    """Describe a layer's neurons in its record, and give their parameters, block by block."""
+    bias = registers.column(layer, "bias")
+    if isinstance(layer, GradedLayer):
+        record["model"], record["vth"] = GRADED, layer.vth
+        record["rests_at_zero"] = bias.max() <= layer.vth
+        constants = [(bias, 0)]
+    elif memoryless:
+        record["model"], record["rests_at_zero"] = MEMORYLESS, True
+        constants = [(sum_threshold(layer), _NEVER)]
+    else:
+        record["has_current"], record["rests_at_zero"] = has_current(layer), not bias.any()
+        constants = [(bias, 0), *_lif_constants(layer)]
+    record["per_neuron"] = bias[0].size > 1
+    record["parameters_per_block"] = len(constants) * LANES
     rows = [
-        in_blocks(rules.NO_CURRENT - du),
-        in_blocks(rules.DECAY_UNIT - dv),
-        in_blocks(vth * rules.WEIGHT_SCALE, _NEVER),
-        in_blocks(bias),
-        in_blocks(rules.sum_threshold(layer), _NEVER),
+        in_blocks(np.broadcast_to(values, bias.shape).transpose(1, 2, 0), filler)
+        for values, filler in constants
     ]
-    return np.stack(rows, axis=1)
+    return np.stack(rows, axis=-2)
+
+
+def _lif_constants(layer: Layer) -> list[tuple[np.ndarray, int]]:
+    """Each constant after the bias, and its value in the lanes that hold no neuron."""
+    du, dv, vth = (registers.column(layer, field) for field in ("du", "dv", "vth"))
+    return [
+        (vth * registers.WEIGHT_SCALE, _NEVER),
+        (registers.NO_CURRENT - du, 0),
+        (registers.DECAY_UNIT - dv, 0),
+    ]

@@ -64,11 +64,17 @@ def _import_runtime() -> None:
 
 @functools.cache
 def _mend_convolution() -> None:
-    """Lava holds a kernel's geometry as int8, which numpy 2 no longer widens to hold a size."""
+    """Lava holds a kernel's geometry as int8, which numpy 2 no longer widens to hold a size.
+
+    It also casts its float sums to the type of the weights, which is undefined beyond that type's
+    range. With wide weights they wrap at the port instead, as those of ``Sparse`` do.
+    """
     utils: Any = import_module("lava.proc.conv.utils")
     convolve = utils.conv
     utils.conv = lambda image, weight, *geometry: convolve(
-        image, weight, *(np.asarray(numbers).tolist() for numbers in geometry)
+        image,
+        weight.astype(np.int64) if weight.dtype == np.int32 else weight,
+        *(np.asarray(numbers).tolist() for numbers in geometry),
     )
 
 

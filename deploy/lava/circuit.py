@@ -7,29 +7,47 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from oddspike import registers
 from oddspike.deploy import rules
 from oddspike.deploy.lava.adapter import import_lava
 from oddspike.deploy.lava.cost import runs_as_sparse
 from oddspike.deploy.synapses import synapse_matrix
 from oddspike.deploy.timing import extra_delay, lags
-from oddspike.network import INPUT, Conv, Layer, Network, Projection
+from oddspike.network import (
+    INPUT,
+    MAX_MESSAGE,
+    AnyLayer,
+    Conv,
+    GradedLayer,
+    Layer,
+    Network,
+    Projection,
+)
 
 import_lava(conv=False)
 
 from lava.proc.dense.process import Dense
+from lava.proc.graded.process import GradedReluVec
 from lava.proc.lif.process import LIF
 from lava.proc.sparse.process import DelaySparse, Sparse
 from lava.utils.weightutils import SignMode
 
 from oddspike.deploy.lava.processes.gate import Gate
+from oddspike.deploy.lava.processes.register import Register
 
 _LONGEST_HOP = 64
 
 
 class Circuit:
-    """LIF populations and the synapses between them, fed from the port ``source``.
+    """A network's populations and the synapses between them, fed from the port ``source``.
 
-    A layer gives its step ``t`` at Lava's step ``t + lags(network)[name]``.
+    The port ``outputs[name]`` gives a layer's step ``t`` at Lava's step ``t + lags(network)[name]``.
+
+    Every sum and every comparison with a threshold is done by a stock process: ``Sparse``,
+    ``DelaySparse``, ``Dense``, ``Conv``, ``LIF`` and ``GradedReluVec``. The last has no bias, so a
+    stock ``RingBuffer`` adds one to its input at every step. Two processes are our own, and take no
+    step: ``Register`` saturates graded messages and shifts the sums of a ``Conv``, and ``Gate``
+    switches on the bias of LIF neurons.
     """
 
     def __init__(
@@ -43,40 +61,56 @@ class Circuit:
         self._network, self._unroll, self._trials = network, unroll_convolutions, trials
         self._shapes, lag = rules.shapes(network), lags(network)
         self.processes: list[Any] = []
-        self.neurons = {a.name: self._population(a, lag[a.name]) for a in network.layers}
-        self._taps = {INPUT: {0: source}} | {k: {0: lif.s_out} for k, lif in self.neurons.items()}
+        self.neurons: dict[str, Any] = {}
+        self.outputs: dict[str, Any] = {}
+        for a in network.layers:
+            step = lag[a.name]
+            ends = self._graded(a, step) if isinstance(a, GradedLayer) else self._lif(a, step)
+            self.neurons[a.name], self.outputs[a.name] = ends
+        self._taps = {name: {0: port} for name, port in ({INPUT: source} | self.outputs).items()}
         links = [(extra_delay(lag, a, p), a, p) for a in network.layers for p in a.projections]
         for delay, layer, projection in sorted(links, key=lambda link: link[0]):
-            self._connect(self._delayed(projection, delay), projection, layer)
+            self._connect(projection, layer, delay)
 
     def _keep(self, process: Any) -> Any:
         self.processes.append(process)
         return process
 
-    def _population(self, layer: Layer, lag_steps: int) -> Any:
-        n_sites = int(layer.shape[1] * layer.shape[2])
+    def _graded(self, layer: GradedLayer, lag_steps: int) -> tuple[Any, Any]:
+        """The population, and the port of its messages."""
+        size, bias = int(math.prod(layer.shape)), _flat(layer, registers.column(layer, "bias"))
+        neurons = self._keep(GradedReluVec(shape=(size,), vth=int(layer.vth)))
+        if bias.any():
+            from lava.proc.io.source import RingBuffer  # its package is slow to import
+
+            self._keep(RingBuffer(data=bias[:, None])).s_out.connect(neurons.a_in)
+        register = self._keep(Register(size, 0, MAX_MESSAGE, lag_steps, self._trials))
+        neurons.s_out.connect(register.a_in)
+        return neurons, register.s_out
+
+    def _lif(self, layer: Layer, lag_steps: int) -> tuple[Any, Any]:
+        """The population, and the port of its spikes."""
 
         def spread(values: np.ndarray) -> Any:
-            uniform = np.all(values == values[0])
-            return int(values[0]) if uniform else np.tile(values.astype(np.int32), n_sites)
+            return int(values.min()) if values.min() == values.max() else _flat(layer, values)
 
-        mantissa, exponent = rules.split_bias(rules.per_channel(layer, "bias"))
-        constants = {f: spread(rules.per_channel(layer, f)) for f in ("du", "dv", "vth")}
+        mantissa, exponent = rules.split_bias(registers.column(layer, "bias"))
+        constants = {f: spread(registers.column(layer, f)) for f in ("du", "dv", "vth")}
         shape = (int(math.prod(layer.shape)),)
         lif = self._keep(LIF(shape=shape, bias_exp=spread(exponent), name=layer.name, **constants))
         start = {"bias_mant": mantissa}
         if self._trials:
             start |= {"bias_exp": exponent, "u": 0 * mantissa, "v": 0 * mantissa}
         if self._trials or mantissa.any():
-            start = {name: np.tile(values, n_sites) for name, values in start.items()}
+            start = {name: _flat(layer, values) for name, values in start.items()}
             gate = self._keep(Gate(start, lag_steps, self._trials))
             for name in start:
                 getattr(gate, name).connect_var(getattr(lif, name))
-        return lif
+        return lif, lif.s_out
 
     def _message_bits(self, projection: Projection) -> int:
         # One bit, not zero: the spikes are the same, and Lava then takes its faster path.
-        return 24 if rules.is_graded(self._network, projection) else 1
+        return 24 if registers.sends_values(self._network, projection.source) else 1
 
     def _delayed(self, projection: Projection, delay: int) -> Any:
         """The source's spikes, later. Projections share one line of one-to-one synapses."""
@@ -92,22 +126,38 @@ class Circuit:
             taps[last + hop] = relay.a_out
         return taps[delay]
 
-    def _connect(self, port: Any, projection: Projection, layer: Layer) -> None:
-        source, lif = self._shapes[projection.source], self.neurons[layer.name]
-        bits = self._message_bits(projection)
+    def _connect(self, projection: Projection, layer: AnyLayer, delay: int) -> None:
+        source, a_in = self._shapes[projection.source], self.neurons[layer.name].a_in
+        bits, shift = self._message_bits(projection), int(projection.shift)
         if isinstance(projection, Conv) and not runs_as_sparse(
             projection, source, layer.shape, self._unroll
         ):
             conv = self._keep(_convolution(projection, source, bits))
-            port.reshape(conv.s_in.shape).connect(conv.s_in)
-            conv.a_out.flatten().connect(lif.a_in)
+            self._delayed(projection, delay).reshape(conv.s_in.shape).connect(conv.s_in)
+            sums = conv.a_out.flatten()
+            if shift:
+                register = self._keep(Register(a_in.size, shift))
+                sums.connect(register.a_in)
+                sums = register.s_out
+            sums.connect(a_in)
             return
         matrix = synapse_matrix(projection, source, layer.shape)
-        kind = Sparse if isinstance(projection, Conv) else Dense
-        weights = matrix if kind is Sparse else matrix.toarray()
-        synapses = kind(weights=weights, num_message_bits=bits, sign_mode=SignMode.MIXED)
-        port.connect(self._keep(synapses).s_in)
-        synapses.a_out.connect(lif.a_in)
+        options = {"num_message_bits": bits, "sign_mode": SignMode.MIXED, "weight_exp": -shift}
+        if 0 < delay < _LONGEST_HOP and 0 < matrix.nnz < matrix.shape[1]:
+            # Delaying so few synapses is cheaper than delaying every neuron of the source.
+            synapses = DelaySparse(weights=matrix, delays=(matrix != 0) * delay, **options)
+            delay = 0
+        elif isinstance(projection, Conv):
+            synapses = Sparse(weights=matrix, **options)
+        else:
+            synapses = Dense(weights=matrix.toarray(), **options)
+        self._delayed(projection, delay).connect(self._keep(synapses).s_in)
+        synapses.a_out.connect(a_in)
+
+
+def _flat(layer: AnyLayer, values: np.ndarray) -> np.ndarray:
+    """A constant for each neuron, in the order of ``Spikes``."""
+    return np.broadcast_to(values, layer.shape).transpose(1, 2, 0).ravel().astype(np.int32)
 
 
 def _convolution(conv: Conv, source: tuple[int, ...], message_bits: int) -> Any:

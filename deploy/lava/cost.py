@@ -4,7 +4,7 @@ import math
 
 from oddspike.deploy import rules
 from oddspike.deploy.synapses import dense_macs, fan_out
-from oddspike.network import Conv, Network, Projection, Shape
+from oddspike.network import Conv, GradedLayer, Network, Projection, Shape
 
 MAX_SPARSE_SYNAPSES = 40_000_000
 """Lava's Sparse is far faster than its Conv, but takes about 50 bytes a synapse to start."""
@@ -22,7 +22,8 @@ def runs_as_sparse(conv: Conv, source: Shape, target: Shape, preferred: bool = T
 def lava_step_s(network: Network) -> float:
     known, seconds = rules.shapes(network), 0.0
     for layer in network.layers:
-        seconds += _PROCESS_S + _NEURON_S * math.prod(layer.shape)
+        n_processes = 3 if isinstance(layer, GradedLayer) else 1
+        seconds += n_processes * _PROCESS_S + _NEURON_S * math.prod(layer.shape)
         for p in layer.projections:
             seconds += _PROCESS_S + _NEURON_S / 5 * math.prod(layer.shape)
             if not isinstance(p, Conv):

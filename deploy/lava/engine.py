@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.network import INPUT, Network
 from oddspike.ops import LayerOps
 from oddspike.progress import progress
+from oddspike.registers import sends_values
 from oddspike.spikes import Spikes
 
 CONFIGS = ("Loihi1SimCfg", "Loihi2SimCfg")
@@ -43,7 +45,7 @@ class LavaEngine:
         self._network, self._lags = network, lags(network)
         self._counter, self._keep_voltages = OpCounter(network), keep_voltages
         self._inputs = no_spikes(network.input_shape)
-        self._early: list[deque[tuple[np.ndarray, ...]]] = [deque() for _ in network.layers]
+        self._early: list[deque[tuple[Any, ...]]] = [deque() for _ in network.layers]
         self._voltages: dict[str, np.ndarray] = {}
         self._clock = 0
         self._finished = False
@@ -111,7 +113,8 @@ class LavaEngine:
         self._inputs = self._inputs.steps(n_steps, self._inputs.n_steps)
         for layer, early in zip(self._network.layers, self._early, strict=True):
             steps = [early.popleft() for _ in range(n_steps)]
-            spikes[layer.name] = from_steps(layer.shape, [step[0] for step in steps])
+            graded = sends_values(self._network, layer.name)
+            spikes[layer.name] = from_steps(layer.shape, [step[0] for step in steps], graded)
             if steps and self._keep_voltages:
                 channels, height, width = layer.shape
                 flat = steps[-1][1]

@@ -47,11 +47,11 @@ def main(descriptors: list[int]) -> NoReturn:
         network, config, unroll_convolutions, voltages, trials = feed.recv()
         feeder = Feeder(int(math.prod(network.input_shape)), feed)
         circuit = Circuit(network, feeder.s_out, unroll_convolutions, trials)
-        for lif, pipe in zip(circuit.neurons.values(), reports, strict=True):
-            probe = Probe(int(lif.s_out.size), pipe, voltages)
-            lif.s_out.connect(probe.s_in)
+        for (name, port), pipe in zip(circuit.outputs.items(), reports, strict=True):
+            probe = Probe(int(port.size), pipe, voltages)
+            port.connect(probe.s_in)
             if voltages:
-                probe.v.connect_var(lif.v)
+                probe.v.connect_var(circuit.neurons[name].v)
         _allow_many_files()
         infrastructure.SharedMemoryManager = _UnnamedMemory
         watcher = threading.Thread(target=_watch, args=(feeder,))

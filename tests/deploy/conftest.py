@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oddspike.deploy.rules import total_weight
-from oddspike.network import INPUT, Conv, Dense, Layer, Network
+from oddspike.network import INPUT, Conv, Dense, GradedLayer, Layer, Network
 from oddspike.spikes import Spikes
 
 
@@ -30,6 +29,10 @@ def weigh(projection, x, shape):
     return total, used
 
 
+def in_32_bits(x):
+    return (x + 2**31) % 2**32 - 2**31
+
+
 def run_by_the_book(network, inputs):
     """Every layer's spikes and voltages at every step, and its number of synaptic operations."""
 
@@ -43,14 +46,20 @@ def run_by_the_book(network, inputs):
     synaptic = dict.fromkeys(currents, 0)
     for t in range(inputs.n_steps):
         for layer in network.layers:
-            u = decay(currents[layer.name], layer.du + 1)
+            a = np.zeros(layer.shape, np.int64)
             for p in (p for p in layer.projections if p.delay <= t):
                 total, used = weigh(p, spikes[p.source][t - p.delay], layer.shape)
-                u = u + 64 * total
+                a += in_32_bits(total) // 2**p.shift
                 synaptic[layer.name] += used
+            bias = layer.bias if layer.bias.ndim == 3 else layer.bias[:, None, None]
+            if isinstance(layer, GradedLayer):
+                a = in_32_bits(a + bias)
+                spikes[layer.name][t] = np.where(a > layer.vth, np.minimum(a, 32767), 0)
+                continue
+            u = in_32_bits(decay(currents[layer.name], layer.du + 1) + 64 * a)
             u = currents[layer.name] = u - 2**24 * (u > 2**23) + 2**24 * (u <= -(2**23))
-            v = decay(voltages[layer.name][t - 1], layer.dv) + u + layer.bias[:, None, None]
-            v = np.clip(v, 1 - 2**23, 2**23 - 1)
+            v = decay(voltages[layer.name][t - 1], layer.dv) + u + bias
+            v = np.clip(in_32_bits(v), 1 - 2**23, 2**23 - 1)
             spikes[layer.name][t] = v > 64 * layer.vth[:, None, None]
             voltages[layer.name][t] = v * (1 - spikes[layer.name][t])
     return spikes, voltages, synaptic
@@ -83,17 +92,33 @@ def _link(rng, source, shape, target, extreme):
     return Dense(source, _weights(rng, (math.prod(target), math.prod(shape)), extreme))
 
 
+def _layer(rng, name, shape, main, extreme, mixed):
+    per_neuron = mixed and rng.random() < 0.5
+    if mixed and rng.random() < 0.65:
+        top = 2**23 - 1 if extreme else int(rng.choice([1, 1, 40]))
+        bias = rng.integers(
+            -(2**23) + 1 if extreme else -60, top, shape if per_neuron else shape[0]
+        )
+        return GradedLayer(name, shape, (main,), bias, int(rng.choice([0, 0, 1, 30])))
+    du, dv, vth, bias = _neurons(rng, shape[0], extreme)
+    if per_neuron:
+        bias = bias[:, None, None] * rng.integers(0, 2, shape)
+    return Layer(name, shape, (main,), du, dv, vth, bias)
+
+
 def _neurons(rng, n, extreme):
     if extreme:
         du, dv, vth = rng.integers(0, 3, n), rng.integers(0, 3, n), rng.choice([2**17 - 1, 9], n)
         return du, dv, vth, rng.choice([-4095 << 7, 0, 4095 << 7], n)
     du = rng.integers(0, 4096, n) if rng.random() < 0.4 else np.full(n, 4095)
-    dv = rng.choice([0, 1, 700, 4095, 4096], n) if rng.random() < 0.6 else np.full(n, 4096)
+    dv = rng.choice([0, 1, 700, 4095], n) if rng.random() < 0.5 else np.full(n, 4095)
+    if rng.random() < 0.4:  # often memoryless
+        return du, dv, 2 * rng.integers(0, 150, n) + 1, -128 * rng.integers(0, 2, n)
     bias = rng.integers(-4095, 4096, n) << rng.integers(0, 3, n)
-    return du, dv, 2 * rng.integers(0, 150, n), bias * (rng.random() < 0.5)
+    return du, dv, rng.integers(0, 300, n), bias * (rng.random() < 0.5)
 
 
-def _draw(rng, extreme):
+def _draw(rng, extreme, mixed):
     shapes = {INPUT: tuple(rng.integers((1, 3, 3), (5, 12, 12)).tolist())}
     layers = []
     for i in range(rng.integers(1, 4)):
@@ -109,22 +134,26 @@ def _draw(rng, extreme):
                 source, _weights(rng, (shapes[name][0], math.prod(shapes[source])), extreme)
             )
         main = replace(main, delay=twin.delay if twin else int(rng.choice([0, 0, 1, 3])))
-        layers.append(Layer(name, shapes[name], (main,), *_neurons(rng, shapes[name][0], extreme)))
+        layers.append(_layer(rng, name, shapes[name], main, extreme, mixed))
     for _ in range(rng.integers(0, 4)):  # skips, recurrence and feedback
         i, j = int(rng.integers(len(layers))), int(rng.integers(len(shapes)))
         source = list(shapes)[j]
         extra = _link(rng, source, shapes[source], layers[i].shape, extreme)
         extra = replace(extra, delay=int(rng.integers(0, 3)) + max(j - i, 0))
         layers[i] = replace(layers[i], projections=(*layers[i].projections, extra))
+    for i, layer in enumerate(layers if mixed else ()):
+        shifts = rng.choice(
+            [0, 0, 1, 24] if extreme else [0, 1, 4, 4, 7, 9], len(layer.projections)
+        )
+        shifted = (replace(p, shift=int(s)) for p, s in zip(layer.projections, shifts, strict=True))
+        layers[i] = replace(layer, projections=tuple(shifted))
     graded = bool(rng.random() < 0.3)
     network = Network(shapes[INPUT], tuple(layers), tuple(shapes)[1:], graded)
     dense = rng.random((40, *shapes[INPUT])) < (0.9 if extreme else rng.choice([0.03, 0.3]))
     dense[15:25] &= extreme  # a silence, in which neurons come to rest
     if graded:
-        limit = 2 + 2**19 // (
-            1 + max(map(total_weight, layers))
-        )  # sums to twice the current's range
-        dense = dense * rng.integers(-3, limit if extreme else 6, dense.shape)
+        limit = int(rng.choice([100, 2**23])) if extreme else 6
+        dense = dense * rng.integers(-limit // 2, limit, dense.shape)
     return network, Spikes.from_dense(dense, graded)
 
 
@@ -135,17 +164,20 @@ def by_the_book():
 
 @pytest.fixture(scope="session")
 def random_case():
-    """A network and its input from a seed. Every layer fires; each third one overflows."""
+    """A network and its input from a seed. Every layer fires.
+
+    Each third one overflows. Odd seeds have graded layers, shifts and biases for each neuron.
+    """
 
     @functools.cache
     def make(seed):
         rng = np.random.default_rng(seed)
         while True:
-            network, inputs = _draw(rng, extreme=seed % 3 == 2)
+            network, inputs = _draw(rng, extreme=seed % 3 == 2, mixed=seed % 2 == 1)
             if sum(p.weight.size for a in network.layers for p in a.projections) > 200_000:
                 continue
             expected = run_by_the_book(network, inputs)
-            if all(0 < expected[0][name].mean() < 1 for name in network.outputs):
+            if all(0 < (expected[0][name] != 0).mean() < 1 for name in network.outputs):
                 return network, inputs, expected
 
     return make

@@ -28,7 +28,8 @@ def test_random_networks_give_the_spikes_and_counts_of_the_equations(
             assert np.array_equal(found[layer.name].index, Spikes.from_dense(expected).index), seed
             assert np.array_equal(found[layer.name].to_dense(), expected), seed
             assert ops.accumulates + ops.multiply_accumulates == synaptic[layer.name], seed
-            assert ops.spikes == expected.sum()
+            assert (found[layer.name].values is None) == isinstance(layer, Layer)
+            assert ops.spikes == np.count_nonzero(expected)
             assert ops.neuron_updates == expected.size
             assert ops.active_sites == expected.any(axis=1).sum()
 
@@ -46,7 +47,7 @@ def test_fast_engine_gives_the_voltages_of_the_equations(random_case):
 def _relay(**changes):
     one = np.ones(1, np.int64)
     conv = Conv(INPUT, np.full((1, 1, 1, 1), 2))
-    layer = Layer("a", (1, 3, 3), (conv,), 4095 * one, 4096 * one, one, 0 * one)
+    layer = Layer("a", (1, 3, 3), (conv,), 4095 * one, 4095 * one, one, 0 * one)
     if "conv" in changes:
         changes["projections"] = (replace(conv, **changes.pop("conv")),)
     return Network((1, 3, 3), (replace(layer, **changes),), ("a",))

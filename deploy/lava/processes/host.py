@@ -13,7 +13,7 @@ from lava.magma.core.process.process import AbstractProcess
 from lava.magma.core.resources import CPU
 from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 
-from oddspike.deploy.trains import frame
+from oddspike.deploy.trains import frame, from_frame
 
 
 class Feeder(AbstractProcess):
@@ -40,7 +40,7 @@ class FeederModel(PyLoihiProcessModel):
 
 
 class Probe(AbstractProcess):
-    """Reports each step's spikes as indices and, if ``v`` is connected, then its voltages."""
+    """Reports each step's spikes and, if ``v`` is connected, then its voltages."""
 
     def __init__(self, size: int, pipe: Connection, voltages: bool) -> None:
         super().__init__(pipe=pipe, voltages=voltages)
@@ -55,7 +55,7 @@ class ProbeModel(PyLoihiProcessModel):
     v: PyRefPort = LavaPyType(PyRefPort.VEC_DENSE, np.int32)
 
     def run_spk(self) -> None:
-        self.proc_params["pipe"].send(np.flatnonzero(self.s_in.recv() != 0))
+        self.proc_params["pipe"].send(from_frame(self.s_in.recv()))
 
     def post_guard(self) -> bool:
         return self.proc_params["voltages"]

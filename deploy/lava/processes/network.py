@@ -19,8 +19,8 @@ from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
 from oddspike.deploy import rules
 from oddspike.deploy.fast.engine import FastEngine
 from oddspike.deploy.timing import lags
+from oddspike.deploy.trains import frame, from_frame, from_steps, no_spikes
 from oddspike.network import INPUT, Network
-from oddspike.spikes import Spikes
 
 
 class NetworkProcess(AbstractProcess):
@@ -28,7 +28,7 @@ class NetworkProcess(AbstractProcess):
 
     Ports are flat frames of height, width and channels. ``s_out`` is the first output, and each
     runs ``lag_steps[name]`` steps behind the input. A run configuration with
-    ``select_sub_proc_model=True`` runs stock LIF, Sparse, Dense and Conv processes; without it, the
+    ``select_sub_proc_model=True`` runs the processes of a ``Circuit``; without it, the
     fast engine gives the same spikes at the same steps.
     """
 
@@ -52,7 +52,7 @@ class _AnyNumberOfOutputs(ABCMeta):
 
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("s_out"):
-            return LavaPyType(PyOutPort.VEC_DENSE, np.int8)
+            return LavaPyType(PyOutPort.VEC_DENSE, np.int16)
         raise AttributeError(name)
 
 
@@ -67,7 +67,7 @@ class StockModel(AbstractSubProcessModel):
         for i, part in enumerate(circuit.processes):
             setattr(self, f"part{i}", part)  # Lava finds the parts among the attributes
         for name, port in process.outputs.items():
-            circuit.neurons[name].s_out.connect(port)
+            circuit.outputs[name].connect(port)
 
 
 @implements(proc=NetworkProcess, protocol=LoihiProtocol)
@@ -80,19 +80,14 @@ class FastModel(PyLoihiProcessModel, metaclass=_AnyNumberOfOutputs):
         super().__init__(proc_params)
         network = self._network = proc_params["network"]
         self._engine = FastEngine(network)
-        silence = np.empty(0, np.int32)
-        self._under_way = {name: deque([silence] * lags(network)[name]) for name in network.outputs}
+        shapes, lag = rules.shapes(network), lags(network)
+        self._under_way = {k: deque([no_spikes(shapes[k], 1)] * lag[k]) for k in network.outputs}
 
     def run_spk(self) -> None:
         # Sending first, as Lava's own synapses do, lets the process sit in a loop.
         for i, steps in enumerate(self._under_way.values()):
-            port = getattr(self, _port_name(i))
-            out = np.zeros(port.shape, np.int8)
-            out[steps.popleft()] = 1
-            port.send(out)
-        image = self.s_in.recv()
-        index = np.flatnonzero(image != 0)
-        values = image[index] if self._network.graded_input else None
-        inputs = Spikes(self._network.input_shape, np.array([0, len(index)]), index, values)
+            getattr(self, _port_name(i)).send(frame(steps.popleft(), 0, np.int16).ravel())
+        network, step = self._network, from_frame(self.s_in.recv())
+        inputs = from_steps(network.input_shape, [step], network.graded_input)
         for name, spikes in self._engine.run(inputs).items():
-            self._under_way[name].append(spikes.index)
+            self._under_way[name].append(spikes)
