@@ -10,6 +10,7 @@ from pathlib import Path
 from oddspike.data.datasets.label_kinds import Kinds
 from oddspike.data.datasets.label_times import NUMBER, split_time_unit, time_us
 from oddspike.data.datasets.spreadsheet import DELIMITERS, decimal_marks, encoding_of, rows
+from oddspike.data.formats.containers.tables import words
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic
 from oddspike.recording import Interval
@@ -23,8 +24,8 @@ _NAMES = {
     "start": rf"(t |time |anomaly )?(start|begin|from|onset){_TIME}|t ?(0|start)",
     "end": rf"(t |time |anomaly )?(end|stop|to|offset){_TIME}|t ?(1|end)",
     "duration": r"duration|length|dur",
-    "kind": r"(anomaly )?(kind|type|label|class|category)( ?(id|name))?|anomaly",
-    "anomalous": r"(is ?|has ?)?(anomaly|anomalous|abnormal)( flag)?",
+    "kind": r"(anomaly )?(kind|type|labels?|class|category)( ?(id|name))?|anomaly",
+    "anomalous": r"(is ?|has ?)?(anomaly|anomalous|abnormal|outlier)( flag| present)?",
     "normal": r"(is ?)?normal",
     "target": r"target|ground ?truth|gt|truth|status|y",
 }
@@ -94,8 +95,12 @@ def _labels(text: str, path: Path, kinds_are_classes: bool) -> Iterator[Label]:
     origin = _parsed(header[times["start"]])[2]
     table = []
     for line, cells in rows(text, delimiter):
-        is_comment = cells[0].startswith("#") and not any(map(NUMBER.fullmatch, cells))
-        if line <= header_line or is_comment or _columns(cells) == columns:
+        is_text = not any(map(NUMBER.fullmatch, cells))
+        if (
+            line <= header_line
+            or cells == header
+            or (is_text and (cells[0][:1] == "#" or _columns(cells) == columns))
+        ):
             continue
         if any(cells[width:]):
             raise OddspikeError(
@@ -125,23 +130,25 @@ def _labels(text: str, path: Path, kinds_are_classes: bool) -> Iterator[Label]:
 def _parsed(name: str) -> tuple[str, float | None, str | None]:
     """A column's plain name, its unit in µs, and the origin of its times."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
-    origin = next((key for key, words in _ORIGINS.items() if re.search(words, spaced)), None)
+    origin = next((key for key, pattern in _ORIGINS.items() if re.search(pattern, spaced)), None)
     plain, unit_us = split_time_unit(re.sub(_ORIGINS[origin], "", spaced) if origin else spaced)
-    is_time = any(re.fullmatch(_NAMES[role], plain) for role in _TIME_ROLES)
-    return (plain, unit_us, origin) if is_time else (split_time_unit(spaced)[0], None, None)
+    if any(re.fullmatch(_NAMES[role], plain) for role in _TIME_ROLES):
+        return plain, unit_us, origin
+    # A remark in brackets, as in 'anomaly (0/1)', is dropped. After a time it is an unknown unit.
+    bare = " ".join(words(re.sub(r"[(\[].*", "", spaced)))
+    is_time = any(re.fullmatch(_NAMES[role], bare) for role in _TIME_ROLES)
+    return "" if is_time else bare, None, None
 
 
 def _columns(header: list[str]) -> dict[str, list[int]]:
     """The columns that have each role. Of several, the one with the usual name comes first."""
     names = [_parsed(cell)[0] for cell in header]
-    found = {
-        role: sorted(
-            (column for column, name in enumerate(names) if re.fullmatch(pattern, name)),
-            key=lambda column, role=role: names[column] != role,  # type: ignore[misc]
-        )
-        for role, pattern in _NAMES.items()
-    }
-    return {role: columns for role, columns in found.items() if columns}
+    columns = {}
+    for role, pattern in _NAMES.items():
+        ranked = sorted((n != role, i) for i, n in enumerate(names) if re.fullmatch(pattern, n))
+        if ranked:
+            columns[role] = [column for _, column in ranked]
+    return columns
 
 
 def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:

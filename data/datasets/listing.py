@@ -19,7 +19,7 @@ _SIDECAR = re.compile(
     r"|extrinsics|poses?|images|frames|depth(maps)?|flow|masks?|(time_?)?stamps|times|triggers?"
     r"|bias(es)?|meta(data)?|info|config|args|params|settings|rectify_map|hot_?pixels)(?![a-z])"
 )
-_MIN_EVENTS = 200
+_MIN_EVENTS, _SMALL_BYTES = 200, 2000
 
 
 def recordings_in(folder: Path) -> list[Path]:
@@ -67,7 +67,7 @@ def _is_named_sidecar(path: Path) -> bool:
         file = EventFile(path)
         return file.stated_size is None and not file.has_events(_MIN_EVENTS)
     except OddspikeError as error:
-        return isinstance(error.__cause__, NoEventsError) or not path.stat().st_size
+        return isinstance(error.__cause__, NoEventsError) or path.stat().st_size < _SMALL_BYTES
 
 
 def _has_no_events(path: Path) -> bool:

@@ -33,6 +33,7 @@ FORMS = {
     "label": "file,start,end,kind,label\na.npz,0.5,1.25,café,1\nb.npz,0,1,walk,0",
     "anomaly": "file,start,end,anomaly,type\na.npz,0.5,1.25,Yes,café\nb.npz,0,1,no,",
     "is_anomaly": "file,start,end,is_anomaly,kind\na,0.5,1.25,TRUE,café\nb,0,1,FALSE,walk",
+    "a remark": "file,start,end,Anomaly? (0/1),kind\na,0.5,1.25,1,café\nb,0,1,0,walk",
     "is_normal": "file,start,end,isNormal,kind\na.npz,0.5,1.25,0,café\nb.npz,0,1,1,walk",
     "status": "file,start,end,status,kind\na.npz,0.5,1.25,bad,café\nb.npz,0,1,OK,walk",
     "normal files listed": CLEAN + "b.npz,,,\nb.npz,0,1,Normal\n",
@@ -98,7 +99,7 @@ def test_a_column_of_yes_and_no_gives_no_kind(folder, name, yes, no):
         ("file,start,end,anomaly\na,0,1,x\nb,0,1,", "row 3: anomaly is empty"),
         ("file,start,end,label\na,0,1,1\nb,0,1,-1", "row 3: -1 may mean"),
         ("file,start,end,label,kind\na,0,1,1,normal", "row 2.*its kind is normal"),
-        ("file,start_frame,end_frame\na,0,1", "names no start or end column"),
+        ("file,start (frame),end_frame\na,0,1", "names no start or end column"),
     ],
 )
 def test_ambiguous_labels_name_the_cause(folder, content, cause):
@@ -205,7 +206,7 @@ def test_sidecars_are_skipped_and_recordings_with_their_names_are_not(folder, ra
     (train / "n_labels.csv").write_text("class,startTime_usec,endTime_usec\n1,80,85\n")
     (train / "n_boxes.txt").write_text("10 20 30 1\n11 20 30 0\n")
     (train / "imu.txt").write_text("0.1 0.2 9.8 0.1 0.0 0.1 0.3\n" * 300)
-    (train / "calib.txt").write_text("199.1 198.8 132.2 110.7 -0.37 0.15 0.0 0.0 0.0\n")
+    (train / "calib.txt").write_text("199.1 198.8 132.2 110.7\nradtan\n")
     (train / "temperature.tsv").write_text("0\t21.5\n1\t21.6\n")
     np.save(train / "n_bbox.npy", np.zeros(5, [(name, "f4") for name in ("t", "x", "y", "w", "h")]))
     np.savetxt(train / "boxes.txt", np.stack([events[name] for name in "txyp"], axis=1), "%d")

@@ -143,7 +143,8 @@ def _without_camera(name: str) -> str:
 
 def _stated_about(path: str, metadata: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The metadata of an array and of the groups above it, of which the nearest wins."""
-    parts, stated = path.split("/"), {}
+    parts = path.split("/")
+    stated: dict[str, np.ndarray] = {}
     for depth in range(len(parts) + 1):
         prefix = "".join(f"{part}/" for part in parts[:depth])
         stated |= {k.removeprefix(prefix): v for k, v in metadata.items() if k.startswith(prefix)}
