@@ -23,8 +23,8 @@ from oddspike.data.formats.source import (
     SAMPLE_EVENTS,
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
-    Source,
     first_events,
     join,
     take,
@@ -107,7 +107,7 @@ class EventFile:
             if self.size_inferred:
                 note_inferred_size(path, self._size)
         self._reach: SensorSize | None = None
-        self._said: set[str] = set()
+        self._noted: set[str] = set()
 
     @property
     def sensor_size(self) -> SensorSize:
@@ -140,11 +140,14 @@ class EventFile:
             return len(first_events(self._source.blocks, count)["t"]) >= count
 
     def chunks(self) -> Iterator[np.ndarray]:
-        """The events in time order, in bounded memory. No chunk is empty."""
+        """Arrays of ``EVENT_DTYPE`` in time order, in bounded memory. No chunk is empty."""
         return map(_packed, self.columns())
 
     def columns(self, horizon: float = HORIZON_EVENTS) -> Iterator[Columns]:
-        """As ``chunks``, but with an array for each field, which is faster to count over."""
+        """As ``chunks``, but with an array for each field, which is faster to count over.
+
+        An event that is stored up to ``horizon`` events too late is still sorted into position.
+        """
         tally: Counter[str] = Counter()
         with self._explained():
             clock = self._source.clock_period_us, self._source.from_camera
@@ -153,12 +156,12 @@ class EventFile:
                     raise FormatError("it has events before its stated start. Correct start_us")
                 yield block
         for kind, count in tally.items():
-            if count and kind not in self._said:
-                self._said.add(kind)
+            if count and kind not in self._noted:
+                self._noted.add(kind)
                 notify(f"{self.path}: {_NOTES[kind].format(count)}.")
 
     def retrying_unordered(self, consume: Callable[[Iterator[Columns]], T]) -> T:
-        """``consume(self.columns())``, begun again with a sort in memory if streaming fails."""
+        """Call ``consume(self.columns())``, and again with a sort in memory if streaming fails."""
         try:
             return consume(self.columns())
         except OddspikeError as error:
@@ -175,13 +178,13 @@ class EventFile:
             if blocks and name in blocks[0]
         }
         truth = replace(self.truth or Truth(), **per_event) if per_event else self.truth
-        events, end_us = _drained(blocks), self.stated_end_us
+        events, end_us = _packed_all(blocks), self.stated_end_us
         if end_us is not None and len(events):
             end_us = max(end_us, int(events["t"][-1]) + 1)
         size = self.sensor_size
         return Recording(events, size, self.stated_start_us, end_us, truth, self.path.name)
 
-    def _chosen(self, cameras: list[Source]) -> Source:
+    def _chosen(self, cameras: list[EventSource]) -> EventSource:
         if 0 <= self.camera < len(cameras):
             return cameras[self.camera]
         choices = f"from 0 to {len(cameras) - 1}" if len(cameras) > 1 else "0, or leave it out"
@@ -221,7 +224,7 @@ class EventFile:
         polarities: set[int] = set()
         for block in self._timed(tally):
             n_events += len(block["t"])
-            block = block | {"p": _on(block["p"], polarities)}
+            block = block | {"p": _is_on(block["p"], polarities)}
             x, y = _whole(block["x"]), _whole(block["y"])
             last_x, last_y = x.max(), y.max()
             if min(x.min(), y.min()) < 0 or last_x >= width or last_y >= height:
@@ -261,13 +264,13 @@ class EventFile:
             ) from error
 
 
-def _camera_note(cameras: list[Source]) -> str:
+def _camera_note(cameras: list[EventSource]) -> str:
     names = [f"{n} is {camera.name}" for n, camera in enumerate(cameras[:4]) if camera.name]
     listed = f" ({', '.join(names)})" if names else ""
     return f"holds {len(cameras)} cameras{listed}. Camera 0 was read; choose with --camera."
 
 
-def _on(p: np.ndarray, seen: set[int]) -> np.ndarray:
+def _is_on(p: np.ndarray, seen: set[int]) -> np.ndarray:
     """Polarity as booleans, from 0/1 or ±1 but not from a mix of them."""
     if p.dtype == bool:
         return p
@@ -291,7 +294,7 @@ def _packed(block: Columns) -> np.ndarray:
     return make_events(block["x"], block["y"], block["t"], block["p"])
 
 
-def _drained(blocks: list[Columns]) -> np.ndarray:
+def _packed_all(blocks: list[Columns]) -> np.ndarray:
     """Pack the blocks into one array, letting go of each so that the events are held only once."""
     end = sum(len(block["t"]) for block in blocks)
     events = np.empty(end, EVENT_DTYPE)

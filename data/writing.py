@@ -26,11 +26,19 @@ def write(
     end_us: int | None = None,
     force: bool = False,
 ) -> int:
-    """Write atomically and in constant memory, and give the number of events.
+    """Write a recording atomically and in constant memory.
 
-    ``events`` is a ``Recording`` or an array of events, or consecutive pieces of either kind.
-    Recordings bring their own size and stated start. Only npz keeps truth, which it joins from the
-    pieces, and the stated end of the last piece.
+    Args:
+        path: The file. Its extension chooses the format: .npz, .aedat4, .h5, .hdf5 or .csv.
+        events: A ``Recording`` or an array of ``EVENT_DTYPE``, or consecutive pieces of either
+            kind. Only npz keeps truth, which it joins from the pieces, and the last piece's end.
+        sensor_size: The width and height in pixels. By default the first ``Recording``'s.
+        start_us: The start to state, on the events' clock. By default the first ``Recording``'s.
+        end_us: The exclusive end to state.
+        force: Whether to replace an existing file.
+
+    Returns:
+        The number of events written.
     """
     path = Path(path)
     writer = writer_for(path)

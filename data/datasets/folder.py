@@ -119,7 +119,7 @@ class DatasetFolder:
         return EventFile(path, sensor_size, expected_size=expected_size, **options)
 
     def recordings(self, split: str) -> LazySequence[Recording]:
-        """Those of val/ and test/ have the intervals of labels.csv as their truth."""
+        """A split's recordings. Those of val/ and test/ have labels.csv's intervals as truth."""
         files = self.files(split)
         if files and split != "train" and not self._is_export:
             _ = self._labels  # a faulty labels.csv is refused before any work is done
@@ -133,7 +133,7 @@ class DatasetFolder:
         return tuple(label.interval for label in labels if label.interval is not None)
 
     def _labels_of(self, split: str, path: Path) -> list[Label] | None:
-        """None where the folder does not say, so that the file's own truth stands."""
+        """A file's labels, counted from its start, or None if the folder has no labels for it."""
         if split != "train" and self._is_export:
             first = next(self.open(path).columns(), {"t": [0]})
             marked = export_intervals(path, int(first["t"][0]))
@@ -260,6 +260,7 @@ class DatasetFolder:
 
 
 def has_splits(path: Path) -> bool:
+    """Whether a folder holds train/, val/ or test/, in any case."""
     return path.is_dir() and not _entries(path).keys().isdisjoint(SPLITS)
 
 

@@ -28,9 +28,14 @@ def one_class_folder(
 ) -> DatasetFolder:
     """Write a dataset folder, which every command takes, from datasets of ``(events, label)``.
 
-    The items of ``train`` whose label is in ``normal`` go to train/; by default all are normal.
-    Every item of ``test`` goes to test/, and is anomalous throughout unless its label is normal.
-    Without ``test``, the anomalous items of ``train`` and every fifth normal one take its place.
+    Args:
+        out: The folder to write.
+        train: Its normal items go to train/.
+        test: Its items go to test/, each anomalous throughout unless its label is normal. By
+            default, the anomalous items of ``train`` and every fifth normal one.
+        normal: The labels that are normal, by value or class name. By default all.
+        sensor_size: The width and height in pixels. By default ``train.sensor_size``.
+        force: Whether to replace a folder that oddspike made.
     """
     out = Path(out)
     refuse_existing(out, force)
@@ -42,7 +47,7 @@ def one_class_folder(
     wanted = None if normal is None else {str(label) for label in normal}
     labels, n_outside = [], 0
     with atomic(out, force) as draft:
-        for split, index, item, kind in _sorted_out(train, test, wanted):
+        for split, index, item, kind in _assigned(train, test, wanted):
             events = as_events(_events_of(item))
             x, y = events["x"], events["y"]
             kept = events[(x >= 0) & (x < size[0]) & (y >= 0) & (y < size[1])]
@@ -66,7 +71,7 @@ def _events_of(item: Any) -> Any:
     return _events_of(item[0]) if isinstance(item, tuple | list) else item
 
 
-def _sorted_out(
+def _assigned(
     train: Any, test: Any, wanted: set[str] | None
 ) -> Iterator[tuple[str, int, Any, str | None]]:
     """Each item's split, number and data, and its kind if it is anomalous."""

@@ -21,6 +21,17 @@ class EventDataset(tonic.Dataset):
 
     An item is a recording, or with ``slice_us`` a stretch of that length, each with its own target.
     Times count from the item's start, because tonic's transforms lose precision on Unix times.
+
+    Args:
+        folder: A dataset folder.
+        split: "train", "val" or "test".
+        transform: Applied to an item's events, an array of ``EVENT_DTYPE``.
+        target_transform: Applied to its target.
+        transforms: Applied to both together, afterwards.
+        sensor_size: The width and height in pixels, for files that state none.
+        slice_us: The length of an item. By default an item is a whole recording.
+        time_unit: "s", "ms", "us" or "ns", for tables that state none.
+        camera: Which camera to read from each file, counted from 0.
     """
 
     dtype = EVENT_DTYPE

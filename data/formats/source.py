@@ -51,11 +51,12 @@ class Header:
         return cls(**{key: int(found[key]) for key in cls.__annotations__ if key in found})
 
     def stated(self) -> dict[str, int]:
+        """The fields that have a value."""
         return {key: value for key, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
-class Source:
+class EventSource:
     """One camera's events in an opened file, before they are checked and put in order."""
 
     format: str
@@ -124,10 +125,12 @@ def is_text(head: bytes) -> bool:
 
 
 def take(columns: Columns, index: np.ndarray | slice) -> Columns:
+    """The events that a mask, indices or a slice select."""
     return {name: column[index] for name, column in columns.items()}
 
 
 def join(parts: list[Columns]) -> Columns:
+    """Consecutive blocks as one."""
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -138,7 +138,7 @@ def test_a_table_in_any_order_is_sorted_with_its_truth(tmp_path, random_events, 
 def test_streams_are_written_and_read_in_bounded_memory(
     tmp_path, random_events, suffix, monkeypatch
 ):
-    monkeypatch.setattr("oddspike.data.formats.containers.npz_writer._SPOOL_BYTES", 1 << 16)
+    monkeypatch.setattr("oddspike.data.formats.containers.npz_writer._BUFFER_BYTES", 1 << 16)
     monkeypatch.setattr("oddspike.data.formats.cameras.aedat4.MAX_PACKET_BYTES", 1 << 20)
     chunk, path = random_events(100_000), tmp_path / f"long{suffix}"
 

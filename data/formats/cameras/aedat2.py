@@ -13,9 +13,9 @@ import numpy as np
 from oddspike.data.formats.source import (
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     Header,
-    Source,
     records,
     text_header,
 )
@@ -68,7 +68,7 @@ def find_chip(name: str) -> str | None:
     return max((chip for chip in CHIPS if chip in plain), key=len, default=None)
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     text, offset = text_header(path, b"#", (b"#end of ascii header",))
     named = re.search(r"^#\s*AEChip:[ \t]*(\S+)", text, re.MULTILINE)
     name = named[1].rpartition(".")[2] if named else ""
@@ -103,7 +103,9 @@ def open_cameras(path: Path) -> list[Source]:
                 "p": bits & 1 << layout.p == layout.on << layout.p,
             }
 
-    return [Source("aedat2", partial(blocks, camera), Header(width, height)) for camera in cameras]
+    return [
+        EventSource("aedat2", partial(blocks, camera), Header(width, height)) for camera in cameras
+    ]
 
 
 def _first_addresses(path: Path, offset: int) -> np.ndarray:

@@ -17,9 +17,9 @@ from oddspike.data.formats.source import (
     BLOCK_EVENTS,
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     Header,
-    Source,
     text_header,
 )
 
@@ -34,7 +34,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"#!AER-DAT3.1")
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     text, offset = text_header(path, b"#", (b"#!end-header",))
     names = {int(n): name for n, name in re.findall(r"^#Source (\d+): *(.*\S)", text, re.MULTILINE)}
     seen = set()
@@ -57,7 +57,9 @@ def open_cameras(path: Path) -> list[Source]:
             bits, t_us = words[:, 0][valid], words[:, 1][valid].astype(np.int64) + (overflows << 31)
             yield {"x": bits >> 17, "y": bits >> 2 & 0x7FFF, "t": t_us, "p": bits & 2 != 0}
 
-    return [Source("aedat3", partial(blocks, n), header(n), name=names.get(n, "")) for n in cameras]
+    return [
+        EventSource("aedat3", partial(blocks, n), header(n), name=names.get(n, "")) for n in cameras
+    ]
 
 
 def _event_packets(file: BinaryIO, offset: int) -> Iterator[tuple[int, int, int]]:

@@ -18,9 +18,9 @@ from oddspike.data.formats.source import (
     MAX_HEADER_BYTES,
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     Header,
-    Source,
 )
 
 MAGIC = b"#!AER-DAT4.0\r\n"
@@ -62,7 +62,7 @@ def read_header(path: Path) -> tuple[Decompress, int, int, bytes]:
     return decompress, first_packet, index_offset, bytes(_vector(table, 2, 1))
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     decompress, first_packet, index_offset, description = read_header(path)
 
     def blocks(stream: int) -> Iterator[Columns]:
@@ -77,7 +77,7 @@ def open_cameras(path: Path) -> list[Source]:
         if found.get("typeIdentifier") == "EVTS":
             header = Header.pick(found | {"width": found["sizeX"], "height": found["sizeY"]})
             name = found.get("source", "")
-            sources.append(Source("aedat4", partial(blocks, _number(node)), header, name=name))
+            sources.append(EventSource("aedat4", partial(blocks, _number(node)), header, name=name))
     if not sources:
         raise FormatError("it has no stream of events. Record with the camera's events connected")
     return sources

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oddspike.data.formats.source import Columns, Source, records
+from oddspike.data.formats.source import Columns, EventSource, records
 from oddspike.recording import MAX_SIDE_PX
 
 CLOCK_PERIOD_US = 1 << 23
@@ -32,6 +32,7 @@ ANOMALY_RECORD = _record(">u2", "<u2")
 
 
 def columns_of(block: np.ndarray) -> Columns:
+    """Decode records into events, whose times wrap at ``CLOCK_PERIOD_US``."""
     word = block["word"].astype(np.uint32)
     x, y = block["x"].astype(np.uint16), block["y"].astype(np.uint16)
     t_us = (word & CLOCK_PERIOD_US - 1).astype(np.int64)
@@ -74,7 +75,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return _layout(path) is not None
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     name = _layout(path)
     assert name is not None
 
@@ -82,7 +83,7 @@ def open_cameras(path: Path) -> list[Source]:
         decoded = map(columns_of, records(path, 0, _RECORDS[name]))
         return _without_overflow_marks(decoded) if name == "nmnist" else decoded
 
-    return [Source(name, blocks, clock_period_us=CLOCK_PERIOD_US)]
+    return [EventSource(name, blocks, clock_period_us=CLOCK_PERIOD_US)]
 
 
 def _without_overflow_marks(blocks: Iterator[Columns]) -> Iterator[Columns]:

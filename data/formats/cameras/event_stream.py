@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oddspike.data.formats.source import Columns, CutShortError, FormatError, Header, Source
+from oddspike.data.formats.source import Columns, CutShortError, EventSource, FormatError, Header
 
 _HEADER = struct.Struct("<12s3BBHH")
 _DVS, _ATIS = 1, 2
@@ -18,7 +18,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"Event Stream\x02")
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     with path.open("rb") as file:
         *_, kind, width, height = _HEADER.unpack(file.read(_HEADER.size))
         file.seek(max(_HEADER.size, path.stat().st_size - 4096))
@@ -43,4 +43,4 @@ def open_cameras(path: Path) -> list[Source]:
         if (ending := tail.rstrip(_FILLERS[kind])) and ending[-4:] != last_position:
             raise CutShortError
 
-    return [Source("es", blocks, Header(width, height))]
+    return [EventSource("es", blocks, Header(width, height))]

@@ -69,6 +69,7 @@ class _Vectors:
 
 
 def evt3_blocks(blocks: Iterator[np.ndarray]) -> Iterator[Columns]:
+    """Decode consecutive blocks of uint16 words into events, with times in µs."""
     clock, vectors, rows = _Clock(), _Vectors(), np.array([_EXPOSURE_ROW << 12], np.uint16)
     for words in blocks:
         kinds = (words >> 12).astype(np.uint8)

@@ -9,9 +9,9 @@ import numpy as np
 from oddspike.data.formats.cameras.evt3 import evt3_blocks
 from oddspike.data.formats.source import (
     Columns,
+    EventSource,
     FormatError,
     Header,
-    Source,
     is_text,
     records,
     text_header,
@@ -34,7 +34,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return head.startswith(b"% ") and (bool(_SIGNS.search(head)) or not is_text(head))
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     text, offset = text_header(path, b"% ", (b"% end",))
     text = text.lower()
     width, height = (_number(text, rf"[ ;]{side}[ =](\d+)") for side in ("width", "height"))
@@ -55,7 +55,7 @@ def open_cameras(path: Path) -> list[Source]:
         return evt3_blocks(records(path, offset, np.dtype("<u2")))
 
     period_us = 1 << (34 if name == "evt2" else 32)
-    return [Source(name, blocks, Header(width, height), period_us, offset_us=t0_us)]
+    return [EventSource(name, blocks, Header(width, height), period_us, offset_us=t0_us)]
 
 
 def _size_of_camera(text: str) -> tuple[int, int] | None:

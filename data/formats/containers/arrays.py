@@ -21,10 +21,10 @@ from oddspike.data.formats.source import (
     PER_EVENT_TRUTH,
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     Header,
     NoEventsError,
-    Source,
     first_events,
 )
 
@@ -61,7 +61,7 @@ class _Events:
 
 def table_cameras(
     format: str, opener: Opener, metadata: Mapping[str, np.ndarray], in_us: bool
-) -> list[Source]:
+) -> list[EventSource]:
     """A source for each camera in a file of named arrays.
 
     Args:
@@ -82,7 +82,7 @@ def table_cameras(
     sources = []
     for events in found:
         stated = _stated_about(posixpath.join(events.name, events.time_name), metadata)
-        source = Source(format, partial(blocks, events), from_camera=False, name=events.name)
+        source = EventSource(format, partial(blocks, events), from_camera=False, name=events.name)
         first = first_events(source.blocks, 1)
         names = [
             str(stated[key].astype(str).item())
@@ -151,7 +151,7 @@ def _stated_about(path: str, metadata: Mapping[str, np.ndarray]) -> dict[str, np
     return stated
 
 
-def _header(stated: Mapping[str, np.ndarray], source: Source) -> Header:
+def _header(stated: Mapping[str, np.ndarray], source: EventSource) -> Header:
     """Writers give a pair of sides in either order, so the first events must fit it."""
     numbers = {
         key: stated[key].item()

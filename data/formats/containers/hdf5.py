@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oddspike.data.formats.containers.arrays import METADATA, table_cameras
-from oddspike.data.formats.source import FormatError, Header, Source
+from oddspike.data.formats.source import EventSource, FormatError, Header
 from oddspike.recording import EVENT_DTYPE, Recording
 
 _MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -78,7 +78,7 @@ class _Stored:
             raise ValueError(f"{dataset.name} claims {self.shape[0]:,} rows that it does not hold")
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     with _contents(path) as (datasets, metadata):
         small = (name for name, item in datasets.items() if math.prod(item.shape) <= 3)
         metadata |= {

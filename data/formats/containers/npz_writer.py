@@ -15,15 +15,15 @@ from oddspike.data.formats.source import PER_EVENT_TRUTH, Header
 from oddspike.errors import OddspikeError
 from oddspike.recording import Recording
 
-_SPOOL_BYTES = 1 << 24
+_BUFFER_BYTES = 1 << 24
 _STEP_ITEMS = 1 << 17
 
 
 class _Column:
-    """An array that grows along its first axis. A zip takes one member at a time, so it waits."""
+    """A growing array, buffered because a zip is written member by member."""
 
-    def __init__(self, spool: IO[bytes], first: np.ndarray) -> None:
-        self._spool, self._shape = spool, first.shape
+    def __init__(self, buffer: IO[bytes], first: np.ndarray) -> None:
+        self._buffer, self._shape = buffer, first.shape
         self._parts: list[tuple[np.dtype, int]] = []
         self._n_rows = 0
 
@@ -37,16 +37,16 @@ class _Column:
         step = max(_STEP_ITEMS * len(rows) // max(rows.size, 1), 1)
         for start in range(0, max(len(rows), 1), step):
             part = rows[start : start + step]
-            self._parts.append((part.dtype, self._spool.write(part.tobytes())))
+            self._parts.append((part.dtype, self._buffer.write(part.tobytes())))
 
     def save(self, member: IO[bytes]) -> None:
         dtype = np.result_type(*{dtype for dtype, _ in self._parts})
         shape = (self._n_rows, *self._shape[1:]) if self._shape else ()
         layout = {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
         npy.write_array_header_1_0(member, layout)
-        self._spool.seek(0)
+        self._buffer.seek(0)
         for part_dtype, n_bytes in self._parts:
-            part = self._spool.read(n_bytes)
+            part = self._buffer.read(n_bytes)
             same = part_dtype == dtype
             member.write(part if same else np.frombuffer(part, part_dtype).astype(dtype).tobytes())
 
@@ -75,10 +75,10 @@ def write(path: Path, pieces: Iterable[Recording], header: Header) -> None:
 
         def add(name: str, array: np.ndarray) -> None:
             if name not in columns:
-                spool = stack.enter_context(
-                    SpooledTemporaryFile(_SPOOL_BYTES, dir=str(path.parent))
+                buffer = stack.enter_context(
+                    SpooledTemporaryFile(_BUFFER_BYTES, dir=str(path.parent))
                 )
-                columns[name] = _Column(spool, array)
+                columns[name] = _Column(buffer, array)
             columns[name].append(array)
 
         stated = header.stated()

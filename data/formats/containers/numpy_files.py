@@ -15,9 +15,9 @@ from numpy.lib import format as npy
 from oddspike.data.formats.containers.arrays import METADATA, table_cameras
 from oddspike.data.formats.source import (
     PER_EVENT_TRUTH,
+    EventSource,
     FormatError,
     NoEventsError,
-    Source,
 )
 from oddspike.recording import EVENT_DTYPE, Interval, Truth
 
@@ -97,7 +97,7 @@ def _is_npy(path: Path) -> bool:
         return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     with _arrays(path) as arrays:
         if not arrays:
             raise NoEventsError("it is a zip archive with no numpy arrays. Unpack it")

@@ -14,9 +14,9 @@ import numpy as np
 from oddspike.data.formats.source import (
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     NoEventsError,
-    Source,
     take,
 )
 
@@ -90,7 +90,7 @@ def roles_by_content(columns: Sequence[np.ndarray]) -> dict[str, int]:
     return {role: order.index(role) for role in "xytp"}
 
 
-def by_camera(source: Source) -> list[Source]:
+def by_camera(source: EventSource) -> list[EventSource]:
     """Split a table by its camera column, whose values take one pass to find."""
     numbers: set[float] = set()
     with suppress(CutShortError):

@@ -26,10 +26,10 @@ from oddspike.data.formats.source import (
     BLOCK_EVENTS,
     Columns,
     CutShortError,
+    EventSource,
     FormatError,
     Header,
     NoEventsError,
-    Source,
     is_text,
 )
 from oddspike.recording import Recording
@@ -51,7 +51,7 @@ class _Layout:
     """The number of the first line of events, from 1."""
     names: list[str]
     """The header's cells, if there is a header."""
-    places: list[int]
+    indices: list[int]
     """The columns that are read: four, or if they are named x, y, t, p and any camera in turn."""
     named: bool
     dtype: np.dtype
@@ -63,7 +63,7 @@ def recognise(path: Path, head: bytes) -> bool:
     return is_text(head) and not head.startswith(b"#!AER")
 
 
-def open_cameras(path: Path) -> list[Source]:
+def open_cameras(path: Path) -> list[EventSource]:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     # Events are ASCII, so only a title or the header can hold anything else.
@@ -77,10 +77,10 @@ def open_cameras(path: Path) -> list[Source]:
         for first in tables:
             order = _roles(first, layout)
             for table in chain([first], tables):
-                yield {role: table[str(place)].copy() for role, place in order.items()}
+                yield {role: table[str(index)].copy() for role, index in order.items()}
 
     header = _header(lines[: layout.first_line - 1], layout.names)
-    names = [layout.names[place] for place in layout.places if place < len(layout.names)]
+    names = [layout.names[index] for index in layout.indices if index < len(layout.names)]
     unit = time_unit_in(*(name.partition("@")[0] for name in names))
     rows_text = "".join(lines[layout.first_line - 1 :])
     if (
@@ -90,8 +90,8 @@ def open_cameras(path: Path) -> list[Source]:
         and not layout.marks
     ):
         unit = "us"  # the header of faery and of oddspike
-    source = Source("text", blocks, header, from_camera=False, time_unit=unit)
-    return by_camera(source) if len(layout.places) > 4 else [source]
+    source = EventSource("text", blocks, header, from_camera=False, time_unit=unit)
+    return by_camera(source) if len(layout.indices) > 4 else [source]
 
 
 def _is_event(cells: list[str], least: int = 4) -> bool:
@@ -104,7 +104,7 @@ def _names(line: str, delimiter: str) -> list[str]:
     return next((cells for _, cells in rows(line, delimiter)), [])
 
 
-def _named_places(names: list[str]) -> list[int] | None:
+def _named_indices(names: list[str]) -> list[int] | None:
     plain = [name.partition("@")[0] for name in names]
     roles = roles_by_name(plain)
     return [plain.index(name) for name in roles.values()] if roles else None
@@ -123,43 +123,43 @@ def _find_layout(lines: list[str]) -> _Layout:
     first_line, sample = found[delimiter][0][0], [cells for _, cells in found[delimiter]]
     above = {n: _names(line, delimiter) for n, line in enumerate(lines[: first_line - 1], 1)}
     above = {n: cells for n, cells in above.items() if cells}
-    names = next((names for names in reversed(above.values()) if _named_places(names)), [])
-    named = _named_places(names)
+    names = next((names for names in reversed(above.values()) if _named_indices(names)), [])
+    named = _named_indices(names)
     for n in reversed(above):  # a faulty first event must be refused, and not taken for a title
         if not _is_event(above[n], least=2) or len(above[n]) < 3 or _COMMENT.match(lines[n - 1]):
             break
         first_line = n
     last_title = [*above.values()][-1] if above else []
-    places = named or [place for place, cell in enumerate(sample[0]) if cell]
+    indices = named or [index for index, cell in enumerate(sample[0]) if cell]
     if named and not _NUMBER.fullmatch("".join(sample[0][named[-1] :][:1])):
-        places = named[:4]  # a column that gives the camera's model
+        indices = named[:4]  # a column that gives the camera's model
     elif not named and "signal/noise" in "".join(lines[: first_line - 1]):
-        places = places[:4]  # v2e's fifth column marks the noise that it added
-    if not named and len(places) != 4:
+        indices = indices[:4]  # v2e's fifth column marks the noise that it added
+    if not named and len(indices) != 4:
         raise NoEventsError(
-            f"it has {len(places)} unnamed columns. Name four of them t, x, y and p"
+            f"it has {len(indices)} unnamed columns. Name four of them t, x, y and p"
         )
     if not named and len(last_title) == len(sample[0]):
         names = last_title
     # Unix times in ns have more digits than a float holds.
-    exact = [bool(re.fullmatch(r"\d{17,}", "".join(sample[0][p : p + 1]))) for p in places]
+    exact = [bool(re.fullmatch(r"\d{17,}", "".join(sample[0][p : p + 1]))) for p in indices]
     dtype = np.dtype([(str(i), np.int64 if whole else np.float64) for i, whole in enumerate(exact)])
     marks = _marks(
         [cell for cells in sample for cell in filter(_NUMBER.fullmatch, cells)], delimiter
     )
-    return _Layout(delimiter, first_line, names, places, bool(named), dtype, marks)
+    return _Layout(delimiter, first_line, names, indices, bool(named), dtype, marks)
 
 
 def _layout_without_events(lines: list[str]) -> _Layout:
     filled = [line for line in lines if line.strip(" \t,;")]
     for delimiter in DELIMITERS:
-        if filled and (places := _named_places(names := _names(filled[-1], delimiter))):
-            return _Layout(delimiter, len(lines) + 1, names, places, True, np.dtype("f8"), {})
+        if filled and (indices := _named_indices(names := _names(filled[-1], delimiter))):
+            return _Layout(delimiter, len(lines) + 1, names, indices, True, np.dtype("f8"), {})
     raise NoEventsError("it is text, but has no rows of four numbers. Give each row t, x, y and p")
 
 
 def _marks(numbers: list[str], delimiter: str) -> dict[int, str]:
-    """A mark that always stands before three digits may separate thousands."""
+    """The translation that makes numbers plain. Ambiguous separators are refused."""
     marked = {mark: [number for number in numbers if mark in number] for mark in ",."}
     decimal = decimal_marks(numbers)
     marks = {ord(","): "."} if "," in decimal else {}
@@ -208,7 +208,10 @@ def _tables(path: Path, encoding: str, layout: _Layout) -> Iterator[np.ndarray]:
         raise CutShortError from None
     if len(last) and len(latest):
         time = str(_roles(latest, layout)["t"])
-        if layout.places[int(time)] == max(layout.places) and last[time][0] < latest[time][-1] / 5:
+        if (
+            layout.indices[int(time)] == max(layout.indices)
+            and last[time][0] < latest[time][-1] / 5
+        ):
             raise CutShortError  # the line ends within its time, which has lost digits
     if len(last):
         yield last
@@ -221,20 +224,20 @@ def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
         plain = text.translate(layout.marks) if layout.marks and layout.delimiter != "," else text
         delimiter = layout.delimiter.strip(" ") or None
         return np.loadtxt(
-            plain.split("\n"), layout.dtype, None, delimiter, usecols=layout.places, ndmin=1
+            plain.split("\n"), layout.dtype, None, delimiter, usecols=layout.indices, ndmin=1
         )
     return np.array(list(_parse_untidy(text, first_line, layout)), layout.dtype)
 
 
 def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple]:
-    """Row by row, for quotes, comments, empty rows, repeated headers and true or false."""
+    """Parse row by row, which allows quotes, comments, empty rows, repeated headers and true or false."""
     marks = layout.marks | _THIN_SPACES | {ord("−"): "-"}
-    casts = [layout.dtype[i].type for i in range(len(layout.places))]
+    casts = [layout.dtype[i].type for i in range(len(layout.indices))]
     for line, cells in rows(text, layout.delimiter):
         if _COMMENT.match(cells[0]) or cells == layout.names or cells == ["\x1a"]:
             continue
         try:
-            chosen = (cells[place].lower() for place in layout.places)
+            chosen = (cells[index].lower() for index in layout.indices)
             numbers = (_WORDS.get(cell, cell.translate(marks)) for cell in chosen)
             yield tuple(cast(number) for cast, number in zip(casts, numbers, strict=True))
         except (ValueError, IndexError):
@@ -246,9 +249,9 @@ def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple
 
 def _roles(table: np.ndarray, layout: _Layout) -> dict[str, int]:
     if layout.named:
-        return {role: i for i, role in enumerate([*"xytp", "camera"][: len(layout.places)])}
+        return {role: i for i, role in enumerate([*"xytp", "camera"][: len(layout.indices)])}
     order = roles_by_content([table[str(i)] for i in range(4)])
-    if layout.names and role_of(layout.names[layout.places[order["x"]]]) == "y":
+    if layout.names and role_of(layout.names[layout.indices[order["x"]]]) == "y":
         order["x"], order["y"] = order["y"], order["x"]
     return order
 
