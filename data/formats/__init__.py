@@ -1,8 +1,8 @@
 """The table of event formats. To add one, write a module and name it here.
 
 A module that reads has ``recognise(path, head) -> bool`` and ``open_cameras(path)``, which gives an
-``EventSource`` for each camera in the file. One that writes has ``write(path, pieces, header)``, where
-the pieces are consecutive recordings.
+``EventSource`` for each camera in the file. One that writes has ``write(path, pieces, header)``,
+where the pieces are consecutive recordings.
 """
 
 from importlib import import_module

@@ -230,7 +230,7 @@ def _parse(text: str, first_line: int, layout: _Layout) -> np.ndarray:
 
 
 def _parse_untidy(text: str, first_line: int, layout: _Layout) -> Iterator[tuple]:
-    """Parse row by row, which allows quotes, comments, empty rows, repeated headers and true or false."""
+    """Parse row by row, allowing quotes, comments, blank rows, repeated headers and words."""
     marks = layout.marks | _THIN_SPACES | {ord("−"): "-"}
     casts = [layout.dtype[i].type for i in range(len(layout.indices))]
     for line, cells in rows(text, layout.delimiter):
