@@ -1,7 +1,7 @@
 """Whatever lies between two layers of neurons, folded into one projection from each source."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,7 @@ import torch
 from oddspike.deploy.rules import conv_shape
 from oddspike.deploy.synapses import full_kernel, site_major, synapse_matrix
 from oddspike.errors import OddspikeError
-from oddspike.network import Conv, Dense, Projection, Shape
+from oddspike.network import INPUT, Conv, Dense, Projection, Shape
 
 MAX_DENSE_WEIGHTS = 2**26
 
@@ -26,7 +26,7 @@ class Unconvertible(Exception):
 
 @contextmanager
 def naming(layer: str) -> Iterator[None]:
-    """Lay any problem that arises at this layer's door."""
+    """Turn ``Unconvertible`` into an error that names this layer."""
     try:
         yield
     except Unconvertible as problem:
@@ -54,6 +54,19 @@ class Signal:
             return None
         source, path = self.paths[0]
         return path if source == self.shape and _is_identity(path) else None
+
+    def evaluate(self, spikes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Its values, from the sources' spikes. All have the axes steps, batch and shape."""
+        n_steps, batch = spikes[INPUT].shape[:2]
+        total = np.zeros((n_steps, batch, *self.shape)) + self.constant
+        for source, path in (item for item in self.paths if item[1].delay < n_steps):
+            sent = spikes[path.source][: n_steps - path.delay].reshape(-1, *source)
+            if isinstance(path, Conv):
+                sums = _convolve(sent, path)
+            else:
+                sums = sent.reshape(len(sent), -1) @ path.weight.T
+            total[path.delay :] += sums.reshape(-1, batch, *self.shape)
+        return total
 
     def delayed(self, steps: int) -> "Signal":
         paths = tuple((source, replace(p, delay=p.delay + steps)) for source, p in self.paths)
@@ -83,9 +96,7 @@ class Signal:
         paths = tuple((s, _chain(s, p, self.shape, conv, shape)) for s, p in self.paths)
         if not self.constant.any():
             return Signal(shape, paths, np.zeros((1, 1, 1)))
-        geometry = conv.stride, conv.padding, conv.dilation, conv.groups
-        image, weight = torch.tensor(self._spread(self.constant)), torch.tensor(conv.weight)
-        return Signal(shape, paths, torch.conv2d(image, weight, None, *geometry).numpy())
+        return Signal(shape, paths, _convolve(self._spread(self.constant), conv))
 
     def multiplied(self, matrix: np.ndarray) -> "Signal":
         """Flattened, and through a matrix of outputs by inputs."""
@@ -150,6 +161,12 @@ def concatenate(parts: Sequence[Signal]) -> Signal:
         for part, end in zip(parts, ends, strict=True)
     ]
     return sum(placed[1:], placed[0])
+
+
+def _convolve(images: np.ndarray, conv: Conv) -> np.ndarray:
+    geometry = conv.stride, conv.padding, conv.dilation, conv.groups
+    given, weight = torch.tensor(images, dtype=torch.float64), torch.tensor(conv.weight)
+    return torch.conv2d(given, weight, None, *geometry).numpy()
 
 
 def _is_identity(path: Projection) -> bool:

@@ -5,14 +5,14 @@ it really feeds a neuron or an output.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 
+from oddspike.deploy.conversion.float_layers import FloatLayer
 from oddspike.deploy.conversion.folding import Signal, Unconvertible
-from oddspike.deploy.conversion.quantise import FloatLayer
 from oddspike.network import Conv, Shape
 
 DERIVED = ""
@@ -29,6 +29,8 @@ class Scope:
     """The sources whose spikes are all 0 or 1."""
     layers: dict[str, FloatLayer]
     """The layers so far, to which pooling adds its own."""
+    relus: dict[str, "Mark"] = field(default_factory=dict)
+    """For each call of ReLU, its layer's spikes at its step, which are known only after the run."""
 
 
 Recipe = Callable[[Scope], Signal]

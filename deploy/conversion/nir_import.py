@@ -8,6 +8,7 @@ from typing import Any
 import nir
 import numpy as np
 
+from oddspike.deploy.conversion.float_layers import FloatLayer, per_channel, per_neuron
 from oddspike.deploy.conversion.folding import (
     Signal,
     Unconvertible,
@@ -17,7 +18,7 @@ from oddspike.deploy.conversion.folding import (
     window,
 )
 from oddspike.deploy.conversion.marks import as_shape
-from oddspike.deploy.conversion.quantise import HEADROOM, FloatLayer, per_channel, quantise
+from oddspike.deploy.conversion.quantise import HEADROOM, quantise
 from oddspike.deploy.rules import check_network
 from oddspike.errors import OddspikeError
 from oddspike.network import INPUT, Conv, Network
@@ -30,7 +31,10 @@ _DIGITS = 6
 def from_nir(source: nir.NIRGraph | Path | str, step_us: float | None = None) -> Network:
     """Quantise a NIR graph or file under Euler steps of ``step_us``.
 
-    NIR's time is continuous, so the step must be given, unless oddspike wrote the graph.
+    Args:
+        source: The graph, or the path of its file.
+        step_us: The length of a step. NIR's time is continuous, so it must be given, unless
+            oddspike wrote the graph.
     """
     graph = source if isinstance(source, nir.NIRGraph) else _read(Path(source))
     step_us = step_us or graph.metadata.get("step_us")
@@ -55,9 +59,9 @@ def _converted(graph: nir.NIRGraph, step_us: float) -> Network:
     layers = [reader.layer(name) for name, node in nodes.items() if isinstance(node, _NEURONS)]
     if "oddspike" not in graph.metadata:
         layers = [replace(layer, peak=_largest_current(layer) / HEADROOM) for layer in layers]
-    network = Network(
+    network = quantise(
+        _in_order(layers),
         reader.signal(reader.input).shape,
-        quantise(_in_order(layers)),
         tuple(dict.fromkeys(map(reader.output, graph.outputs))),
         bool(graph.metadata.get("graded_input", False)),
     )
@@ -137,6 +141,7 @@ class _Reader:
             rate = self._step_s if isinstance(node, nir.IF) else mem
             gain = constant("w_in", 1.0) * syn * constant("r") * rate
             gain = np.where(gain.round(_DIGITS) == 1, 1.0, gain)
+            v_leak = per_neuron(np.asarray(getattr(node, "v_leak", 0.0)), shape)
             drive = sum(self._arriving(name), Signal(shape, (), np.zeros((1, 1, 1))))
             return FloatLayer(
                 name,
@@ -144,7 +149,7 @@ class _Reader:
                 alpha=(1 - syn).round(_DIGITS),
                 beta=(1 - mem).round(_DIGITS),
                 threshold=constant("v_threshold"),
-                leak=(constant("v_leak") * mem).round(2 * _DIGITS - 3),
+                leak=(v_leak * mem[:, None, None]).round(2 * _DIGITS - 3),
             )
 
     def _arriving(self, name: str) -> list[Signal]:

@@ -1,7 +1,7 @@
 """The torch calls that fold into synapses. A rule takes a call's result, then its arguments."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from oddspike.deploy.conversion.float_layers import any_spike_layer
 from oddspike.deploy.conversion.folding import (
     Signal,
     Unconvertible,
@@ -30,17 +31,35 @@ from oddspike.deploy.conversion.marks import (
     set_mark,
     tensors_in,
 )
-from oddspike.deploy.conversion.quantise import any_spike_layer
 from oddspike.network import Conv
+
+
+@dataclass
+class ReluCall:
+    """One step of a layer of graded neurons that is written as a plain ReLU."""
+
+    drive: Mark
+    input: Tensor
+    name: str = "relu"
 
 
 class Tracer(TorchFunctionMode):
     """Marks the results of torch calls, except while ``paused``."""
 
-    paused = False
+    def __init__(self) -> None:
+        super().__init__()
+        self.paused = False
+        self.relus: dict[str, ReluCall] = {}
+        """In the order of the calls, under their keys in ``Scope.relus``."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "").strip("_")
+        drive = mark_of(args[0]) if name == "relu" and args and not self.paused else None
+        if drive and not drive.over_time and args[0].ndim in (2, 4):
+            key = f"relu call {len(self.relus)}"
+            self.relus[key] = ReluCall(drive, args[0].clone())
+            mark = Mark(lambda scope: follow(scope.relus[key], scope), frozenset({key}))
+            return set_mark(func(*args, **kwargs), mark)
         result = func(*args, **kwargs)
         if self.paused or name.endswith("_like") or name.startswith("new_"):
             return result
@@ -57,7 +76,8 @@ def _marked(result: Tensor, marks: list[Mark], name: str, args: Any, kwargs: Any
         if name not in _RULES:
             raise Unconvertible(
                 f"the chip has nothing like torch's {name!r}. Between neurons, use only Conv2d, "
-                "Linear, BatchNorm, pooling, flattening, concatenation, sums and constant factors"
+                "Linear, BatchNorm, pooling, flattening, concatenation, sums, constant factors "
+                "and, on one step at a time, ReLU"
             )
         mark = _RULES[name](result, *args, **kwargs)
     except Unconvertible as problem:
@@ -235,7 +255,7 @@ def _constant(value: Any, result: Tensor) -> np.ndarray:
     per_sample = isinstance(value, Tensor) and value.shape == result.shape
     if mark_of(value):
         raise Unconvertible("it multiplies or divides by spikes, but synapses only add")
-    if per_sample and not isinstance(value, torch.nn.Parameter):
+    if per_sample and not (isinstance(value, torch.nn.Parameter) or value.any()):
         follow(None, Scope(0, set(), {}))
     return np.broadcast_to(as_array(value), result.shape)[0].reshape(as_shape(result.shape[1:]))
 

@@ -93,7 +93,7 @@ def test_an_immediate_subtraction_that_leaves_a_neuron_above_threshold_is_said_t
     sample = torch.tensor([1.0, 0, 0, 0]).reshape(4, 1, 1)
     assert [net(step).item() for step in sample] == [1, 0, 0, 0]  # the chip's rule gives two
     with pytest.warns(OddspikeWarning, match="doubles the threshold"):
-        convert(net, sample)
+        convert(net, sample, max_steps=4)
 
 
 EXACT = {
@@ -102,6 +102,10 @@ EXACT = {
     "zero": lambda: [nn.Conv2d(2, 6, (3, 2), (2, 1), groups=2), leaky(reset_mechanism="zero")],
     "no reset": lambda: [nn.Conv2d(2, 5, 3, padding="same"), leaky(reset_mechanism="none")],
     "no leak": lambda: [nn.Conv2d(2, 5, 3, dilation=2), leaky(1.0)],
+    "a threshold for each neuron": lambda: [
+        nn.Conv2d(2, 5, 3),
+        leaky(0.0, threshold=(torch.rand(5, 7, 9) * 16).round() / 32, reset_mechanism="zero"),
+    ],
     "per channel": lambda: [
         nn.Conv2d(2, 5, 3),
         leaky(torch.rand(5, 1, 1), threshold=0.2 + torch.rand(5, 1, 1)),
@@ -142,9 +146,9 @@ EXACT = {
 @pytest.mark.parametrize("case", EXACT)
 def test_what_the_chip_can_do_differs_only_by_rounding(case):
     module, sample = nn.Sequential(*EXACT[case]()), spikes_in(2, 9, 11)
-    assert agreement(module, convert(module, sample), sample) < 0.1
+    assert agreement(module, convert(module, sample, 24), sample) < 0.1
     if "norm" not in case and case != "unflattened":  # products of weights leave the grid
-        assert agreement(module, convert(on_grid(module), sample), sample) < 0.01
+        assert agreement(module, convert(on_grid(module), sample, 24), sample) < 0.01
 
 
 def test_a_large_image_flattens_without_a_matrix_of_its_own():
@@ -238,7 +242,11 @@ class Membrane(nn.Sequential):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: nn.Sequential(nn.Conv2d(2, 2, 1), nn.ReLU(), leaky()), "'2'.*'relu'"),
+        (lambda: nn.Sequential(nn.Conv2d(2, 2, 1), nn.Tanh(), leaky()), "'2'.*'tanh'"),
+        (lambda: nn.Sequential(leaky(spike_grad=torch.sigmoid)), "'0'.*its spike_grad"),
+        (lambda: nn.Sequential(leaky(spike_grad=torch.relu)), "'0'.*have no state"),
+        (lambda: nn.Sequential(nn.ReLU(), nn.MaxPool2d(2), leaky()), "'2'.*binary spikes only"),
+        (lambda: nn.Sequential(leaky(threshold=torch.rand(2, 5, 5))), "'0'.*threshold differs"),
         (lambda: nn.Sequential(nn.ConvTranspose2d(2, 2, 1), leaky()), "'1'.*conv_transpose2d"),
         (lambda: nn.Sequential(nn.Conv2d(2, 2, 3, 1, 1, padding_mode="reflect"), leaky()), "pad"),
         (lambda: nn.Sequential(snn.Alpha(0.9, 0.8, init_hidden=True)), "'0'.*no Alpha neuron"),
