@@ -8,18 +8,32 @@ import numpy as np
 from oddspike import __version__
 from oddspike.deploy import rules
 from oddspike.deploy.synapses import full_kernel
+from oddspike.errors import OddspikeError
+from oddspike.memoryless import has_current
 from oddspike.network import INPUT, Conv, Layer, Network, Projection, Shape
+from oddspike.registers import DECAY_UNIT, WEIGHT_SCALE, column
 
 _NO_LEAK_STEPS = 2.0**40
 
 
 def to_nir(network: Network, step_us: int) -> nir.NIRGraph:
-    """Weights and thresholds keep their integer values. The step is stored in the metadata."""
+    """Describe a network of LIF neurons. Weights and thresholds keep their integer values.
+
+    Args:
+        network: The integer network. NIR has no graded neurons, and does not round sums.
+        step_us: The length of a step, which is also stored in the metadata.
+    """
     rules.check_network(network)
     known, step_s = rules.shapes(network), step_us / 1e6
     nodes: dict[str, nir.NIRNode] = {INPUT: nir.Input(np.array(_shape(network.input_shape)))}
     edges: list[tuple[str, str]] = []
     for layer in network.layers:
+        if not isinstance(layer, Layer) or any(p.shift for p in layer.projections):
+            raise OddspikeError(
+                f"layer {layer.name!r} has graded spikes or shifted sums, which NIR cannot "
+                "describe. Export it as ONNX, or train a detector of binary LIF neurons, with "
+                "`--target loihi1` or `--model snn-hybrid`."
+            )
         nodes[layer.name] = _neurons(layer, step_s)
         for i, projection in enumerate(layer.projections):
             chain = _synapses(projection, known[projection.source], layer.shape)
@@ -44,18 +58,18 @@ def _shape(shape: Shape) -> tuple[int, ...]:
 
 def _neurons(layer: Layer, step_s: float) -> nir.NIRNode:
     def each(values: np.ndarray) -> np.ndarray:
-        spread = np.broadcast_to(values[:, None, None], layer.shape)
+        spread = np.broadcast_to(values, layer.shape)
         return spread.reshape(_shape(layer.shape)).astype(np.float64)
 
-    du, dv, vth, bias = (rules.per_channel(layer, f) for f in ("du", "dv", "vth", "bias"))
-    syn_steps = rules.DECAY_UNIT / (du + 1)
-    mem_steps = np.where(dv, rules.DECAY_UNIT / np.maximum(dv, 1), _NO_LEAK_STEPS)
+    du, dv, vth, bias = (column(layer, f) for f in ("du", "dv", "vth", "bias"))
+    syn_steps = DECAY_UNIT / (du + 1)
+    mem_steps = np.where(dv, DECAY_UNIT / np.maximum(dv, 1), _NO_LEAK_STEPS)
     shared = {
         "r": each(mem_steps),
-        "v_leak": each(bias / rules.WEIGHT_SCALE * mem_steps),
+        "v_leak": each(bias / WEIGHT_SCALE * mem_steps),
         "v_threshold": each(vth),
     }
-    if not rules.has_current(layer):
+    if not has_current(layer):
         return nir.LIF(tau=each(mem_steps * step_s), **shared)
     taus = {"tau_syn": each(syn_steps * step_s), "tau_mem": each(mem_steps * step_s)}
     return nir.CubaLIF(**taus, w_in=each(syn_steps), **shared)

@@ -1,5 +1,7 @@
 """NIR and ONNX, against their own libraries and against snnTorch."""
 
+from dataclasses import replace
+
 import nir
 import numpy as np
 import onnx
@@ -14,12 +16,22 @@ from oddspike.deploy import FastEngine, compile_module, convert, from_nir, to_ni
 from oddspike.deploy.engines.onnx_engine import open_session
 from oddspike.deploy.profiling.dense_twin import dense_twin
 from oddspike.errors import OddspikeError
+from oddspike.network import Layer
+from oddspike.registers import column
 from oddspike.spikes import Spikes
 
 
-def test_nir_round_trips_through_a_file(random_case, tmp_path):
-    for seed in range(40):
-        network, inputs, (spikes, _, _) = random_case(seed)
+def test_nir_round_trips_through_a_file(random_case, by_the_book, tmp_path):
+    for seed in range(60):
+        network, inputs, _ = random_case(seed)
+        if not all(isinstance(layer, Layer) for layer in network.layers):
+            continue
+        unshifted = (
+            replace(a, projections=tuple(replace(p, shift=0) for p in a.projections))
+            for a in network.layers
+        )
+        network = replace(network, layers=tuple(unshifted))
+        spikes, _, _ = by_the_book(network, inputs)
         nir.write(tmp_path / "a.nir", to_nir(network, 12_500))
         read = from_nir(tmp_path / "a.nir")
         assert set(read.outputs) == set(network.outputs)
@@ -28,7 +40,7 @@ def test_nir_round_trips_through_a_file(random_case, tmp_path):
         for layer in network.layers:
             (twin,) = (other for other in read.layers if other.name == layer.name)
             for field in ("du", "dv", "vth", "bias"):
-                assert np.array_equal(getattr(twin, field), getattr(layer, field)), (seed, field)
+                assert np.all(column(twin, field) == column(layer, field)), (seed, field)
 
 
 def leaky(*shape):
