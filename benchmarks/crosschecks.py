@@ -2,6 +2,7 @@
 
     python benchmarks/crosschecks.py MODEL RECORDING [--steps 40] [--side 32]
 
+MODEL is an snn-hybrid detector: its spikes are binary, like those of SANA-FE's Loihi 1.
 SANA-FE models one chip, so it gets the busiest square of the input, with the same weights. It runs
 one layer at a time, fed our spikes, on our placement, and works out the layer's spikes itself.
 """
@@ -24,6 +25,7 @@ from oddspike.deploy.chip.mapping import Placement
 from oddspike.deploy.engines.comparison import with_all_outputs
 from oddspike.deploy.synapses import synapse_matrix
 from oddspike.network import INPUT, Network
+from oddspike.registers import per_channel
 from oddspike.spikes import Spikes
 from oddspike.windowing import cleaned
 
@@ -64,7 +66,7 @@ def sanafe_layer(at: Placement, spikes: dict[str, Spikes]) -> dict:
     constants = [
         {"threshold": float(vth), "leak_decay": 1 - dv / 4096, "bias": bias / 64}
         for vth, dv, bias in zip(
-            *(rules.per_channel(layer, f) for f in ("vth", "dv", "bias")), strict=True
+            *(per_channel(layer, f) for f in ("vth", "dv", "bias")), strict=True
         )
     ]
     for i, core in enumerate(at.core_of_neuron()):

@@ -10,6 +10,7 @@ from oddspike.deploy.chip.mapping import Fit, Placement
 from oddspike.deploy.engines.comparison import with_all_outputs
 from oddspike.deploy.fast.engine import FastEngine
 from oddspike.deploy.synapses import fan_out
+from oddspike.deploy.timing import lags
 from oddspike.network import INPUT, Conv, Network, Projection, Shape
 from oddspike.spikes import Spikes
 
@@ -54,8 +55,15 @@ def measure_activity(
             name = placement.layer.name
             work = _neuron_work(core, voltages[name], past[0][name].index)
             layers.append(work | _synapse_work(placement, own, past))
-        sampled.append({kind: np.concatenate([w[kind] for w in layers]) for kind in layers[0]})
-    return {kind: np.stack([work[kind] for work in sampled]) for kind in sampled[0]}
+        sampled.append(layers)
+    # On the chip, each layer does its work as many steps later as it lags.
+    lag = [lags(network)[at.layer.name] for at in fit.placements]
+    return {
+        kind: np.hstack(
+            [np.roll([work[i][kind] for work in sampled], n, axis=0) for i, n in enumerate(lag)]
+        )
+        for kind in SYNAPSE_WORK + NEURON_WORK
+    }
 
 
 def _route(projection: Projection, source: Shape, at: Placement) -> _Route:

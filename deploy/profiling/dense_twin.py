@@ -10,16 +10,20 @@ import onnx
 
 from oddspike.deploy import rules
 from oddspike.deploy.export.onnx_graph import FLOAT, Graph, conv_attributes
-from oddspike.network import INPUT, Conv, Layer, Network, Projection, Shape
+from oddspike.network import INPUT, AnyLayer, Conv, Network, Projection, Shape
 from oddspike.ops import LayerOps
 
 _SCALE = np.float32(1 / 256)
 
 
-def twin_ops(layer: LayerOps) -> LayerOps:
-    """The work of a layer's twin, which skips no zero."""
-    macs = layer.dense_multiply_accumulates
-    return layer if layer.on_host else replace(layer, accumulates=0, multiply_accumulates=macs)
+def twin_ops(layer: LayerOps, flush_steps: int = 0) -> LayerOps:
+    """The work of a layer's twin. It skips no zero, but has no pipeline to run flush steps for."""
+    if layer.on_host:
+        return layer
+    macs, updates = (
+        n / (1 + flush_steps) for n in (layer.dense_multiply_accumulates, layer.neuron_updates)
+    )
+    return replace(layer, accumulates=0, multiply_accumulates=macs, neuron_updates=updates)
 
 
 def dense_twin(network: Network, int8: bool) -> onnx.ModelProto:
@@ -53,7 +57,7 @@ def dense_twin(network: Network, int8: bool) -> onnx.ModelProto:
     return graph.model()
 
 
-def _stackable(layer: Layer) -> list[list[Projection]]:
+def _stackable(layer: AnyLayer) -> list[list[Projection]]:
     groups = defaultdict(list)
     for i, p in enumerate(layer.projections):
         geometry = (str(conv_attributes(p)), p.groups > 1 and i) if isinstance(p, Conv) else None

@@ -15,15 +15,16 @@ from oddspike.spikes import Spikes
 _MOST_STEPS, _LONGEST_S = 1000, 1.0
 
 
-def step_latency(network: Network, inputs: Spikes) -> dict[str, float]:
-    """The fast engine's, when it is given one step at a time."""
-    steps = (inputs.steps(i, i + 1) for i in range(min(inputs.n_steps, _MOST_STEPS)))
+def step_latency(network: Network, inputs: Spikes, flush_steps: int = 0) -> dict[str, float]:
+    """The fast engine's milliseconds for one step of input, with the flush steps after it."""
+    starts = range(0, inputs.n_steps, 1 + flush_steps)[:_MOST_STEPS]
+    steps = (inputs.steps(i, i + 1 + flush_steps) for i in starts)
     FastEngine(network).run(inputs.steps(0, 1))  # loads the kernel
     return _percentiles(FastEngine(network).run, steps)
 
 
 def twin_latency(network: Network, int8: bool) -> dict[str, float]:
-    """The dense twin's, in onnxruntime. It does not depend on the input."""
+    """The dense twin's milliseconds for one step in onnxruntime, whatever the input."""
     session = open_session(dense_twin(network, int8), threads=1)
     feed = {slot.name: np.ones(slot.shape, np.float32) for slot in session.get_inputs()}
     session.run(None, feed)
