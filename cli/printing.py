@@ -25,7 +25,17 @@ def model(result: Result) -> str:
         f"{levels['false_alarms_per_min']:g} false alarm(s) a minute. "
         f"{result['hot_pixels']} hot pixel(s) masked."
     )
-    return "\n".join(lines)
+    return "\n".join([*lines, _catches(result)])
+
+
+def _catches(result: Result) -> str:
+    found, before = result["synthetic_anomalies"], result.get("synthetic_anomalies_before")
+    if not found["anomalies"]:
+        return "The normal data are too short to try synthetic anomalies on."
+    count = "{caught} of {anomalies}".format_map
+    kinds = ", ".join(f"{kind} {count(row)}" for kind, row in found["by_kind"].items())
+    was = f" Before: {count(before)}." if before else ""
+    return f"Catches {count(found)} synthetic anomalies: {kinds}.{was}"
 
 
 def alarm(found: Result) -> str:
@@ -62,8 +72,10 @@ def evaluation(result: Result) -> str:
     if "auroc" in result["undefined"]:
         lines.append(result["undefined"]["auroc"])
     alarms = result["alarms"]
+    in_alarm = alarms["normal_time_in_alarm"]
     lines += [
-        f"{alarms['false_alarms']} false alarm(s) in {alarms['normal_s']:g} s of normal activity.",
+        f"{alarms['false_alarms']} false alarm(s) in {alarms['normal_s']:g} s of normal activity"
+        + ("." if in_alarm is None else f", of which {in_alarm:.1%} is in alarm."),
         f"{result['ops_per_50ms']:,.0f} operations for each 50 ms, "
         f"{result['host_ops_per_50ms']:,.0f} of them in encoding and scoring.",
     ]

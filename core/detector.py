@@ -64,11 +64,17 @@ class Detector:
         return cls(name, model_type.fit(data, options, backend), backend, hot_pixels)
 
     def calibrated(
-        self, normal: Sequence[Recording], false_alarms_per_min: float = 1.0
+        self,
+        normal: Sequence[Recording],
+        false_alarms_per_min: float = 1.0,
+        busy: Sequence[bool] | None = None,
     ) -> "Detector":
-        """A copy with its alarm levels set on normal recordings that it did not train on."""
+        """A copy with its alarm levels set on normal recordings that it did not train on.
+
+        ``false_alarms_per_min`` and ``busy`` are as for ``calibrate``.
+        """
         scores = [self.score(recording).score for recording in normal]
-        return replace(self, calibration=calibrate(scores, false_alarms_per_min))
+        return replace(self, calibration=calibrate(scores, false_alarms_per_min, busy))
 
     def stream(self, start_us: int | None = None) -> Stream:
         """Score chunks as they arrive. Windows count from ``start_us``, or the first event."""

@@ -15,13 +15,15 @@ _ENOUGH_PIECES = 10
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Piece:
     """The windows from ``first`` up to ``stop`` of one recording."""
 
     recording: int
     first: int
     stop: int
+    busy: bool = True
+    """False for a quiet stretch between spells of activity."""
 
     def __len__(self) -> int:
         return self.stop - self.first
@@ -31,10 +33,15 @@ def duration_s(pieces: Sequence[Piece]) -> float:
     return sum(map(len, pieces)) * WINDOW_US / 1e6
 
 
-def cut(recording: int, offsets: np.ndarray) -> list[Piece]:
-    """Nearly equal pieces of a recording, given the number of events before each window."""
-    n_windows = len(offsets) - 1
-    pending, pieces = [Piece(recording, 0, n_windows)] if n_windows else [], []
+def runs(recording: int, chosen: np.ndarray) -> list[Piece]:
+    """The unbroken stretches of a recording, given whether each window is chosen."""
+    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return [Piece(recording, first, stop) for first, stop in edges.reshape(-1, 2).tolist()]
+
+
+def cut(span: Piece, offsets: np.ndarray) -> list[Piece]:
+    """Nearly equal pieces of a stretch, given the number of events before each window."""
+    pending, pieces = [span], []
     while pending:
         piece = pending.pop()
         n_events = int(offsets[piece.stop] - offsets[piece.first])
@@ -44,19 +51,28 @@ def cut(recording: int, offsets: np.ndarray) -> list[Piece]:
             pieces.append(piece)
             continue
         edges = [piece.first + len(piece) * i // n_parts for i in range(n_parts + 1)]
-        pending += [Piece(recording, edges[i], edges[i + 1]) for i in reversed(range(n_parts))]
+        pending += [
+            replace(span, first=edges[i], stop=edges[i + 1]) for i in reversed(range(n_parts))
+        ]
     return pieces
 
 
 def set_aside(pieces: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
     """Pieces to train on, and pieces for the threshold. Every model and seed gets the same.
 
-    Among many pieces, whole ones are held out. Among a few, that would take a large part of all
-    that the model knows, so each gives up a stretch.
+    The busy pieces give a fifth, and so do the quiet ones. Among many pieces, whole ones are held
+    out. Among a few, that would take a large part of all that the model knows, so each gives up a
+    stretch.
     """
-    lengths = [len(piece) for piece in pieces]
-    plenty = max(lengths) * _ENOUGH_PIECES <= sum(lengths)
-    return _whole_pieces(pieces) if plenty else _stretches(pieces)
+    training: list[Piece] = []
+    held_out: list[Piece] = []
+    for busy in {piece.busy for piece in pieces}:
+        alike = [piece for piece in pieces if piece.busy == busy]
+        plenty = max(map(len, alike)) * _ENOUGH_PIECES <= sum(map(len, alike))
+        kept, held = _whole_pieces(alike) if plenty else _stretches(alike)
+        training += kept
+        held_out += held
+    return sorted(training), sorted(held_out)
 
 
 def _whole_pieces(pieces: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
@@ -74,10 +90,10 @@ def _stretches(pieces: Sequence[Piece]) -> tuple[list[Piece], list[Piece]]:
         if n_held == 0:
             training.append(piece)
             continue
-        # Each piece gives a different phase of itself, as takes often begin and end alike.
+        # Each piece gives a different phase of itself, as recordings often begin and end alike.
         n_left = len(piece) - n_held
         before = round(n_left * (i + 0.5) / len(pieces))
-        if min(before, n_left - before) < n_held:  # leave no scrap to train on
+        if min(before, n_left - before) < n_held:  # leave no very short piece
             before = 0 if 2 * before < n_left else n_left
         held = replace(piece, first=piece.first + before, stop=piece.first + before + n_held)
         held_out.append(held)

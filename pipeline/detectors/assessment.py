@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from oddspike.data.streaming.feed import Feed, naming, require_camera_rate
+from oddspike.data.streaming.normal_data import NormalData
+from oddspike.data.streaming.synthetic import KINDS, synthetic_anomalies
 from oddspike.detector import Detector
 from oddspike.evaluation import Evaluation, ScoredClip
 from oddspike.ops import OpCounts
@@ -62,6 +64,20 @@ def _measure(detector: Detector, recording: Recording) -> tuple[Scores, OpCounts
         parts = stream.follow(chunks, recording.end_us, live=False)
         bare = [replace(part, maps=np.empty((len(part), 0, 0))) for part in parts]
         return Scores.join(bare), stream.ops()
+
+
+def synthetic_catches(detector: Detector, normal: NormalData) -> dict[str, Any]:
+    """How many synthetic anomalies, made from the busy part of normal data, raise an alarm.
+
+    Returns:
+        The numbers of ``anomalies`` and of those ``caught``, in all and ``by_kind``.
+    """
+    by_kind = {kind: {"anomalies": 0, "caught": 0} for kind in KINDS}
+    for kind, clip, onset in synthetic_anomalies(normal.busy_recordings):
+        by_kind[kind]["anomalies"] += 1
+        by_kind[kind]["caught"] += bool(detector.score(clip).alarm[onset:].any())
+    totals = {key: sum(row[key] for row in by_kind.values()) for key in ("anomalies", "caught")}
+    return totals | {"by_kind": by_kind}
 
 
 def score_feed(detector: Detector, feed: Feed) -> Generator[Scores, None, None]:

@@ -9,21 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from oddspike.calibration import require_rate
 from oddspike.data.datasets.folder import DatasetFolder
 from oddspike.data.encoding.hot_pixels import hot_pixel_mask
-from oddspike.data.streaming.event_cache import EventCache
-from oddspike.data.streaming.feed import Feed
-from oddspike.data.streaming.splitting import Piece, duration_s, set_aside
+from oddspike.data.streaming.normal_data import training_data
 from oddspike.detector import Detector, require_model_or_nothing
 from oddspike.errors import OddspikeError
 from oddspike.files import refuse_existing
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.registry import find_model
 from oddspike.pipeline.backends import backend
+from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
-from oddspike.progress import progress
 
-MIN_TRAINING_S = 0.25
 MAX_SEED = 2**32 - 1
 
 
@@ -56,9 +54,9 @@ def train(
     model_type = find_model(model)
     recipe = {"seed": seed, "effort": effort, "settings": settings}
     started_cpu_s, started_s = time.process_time(), time.perf_counter()
-    with _work_folder(out) as work, EventCache(folder.sensor_size, work) as cache:
-        training, held_out = _split(folder, cache, sensor_size, resize)
-        normal = cache.recordings(training)
+    with _work_folder(out) as work, training_data(folder, work, sensor_size, resize) as parts:
+        training, held_out = parts
+        normal = training.recordings
         checkpoints = work / key_of(
             data=fingerprint(folder, ["train", "val"]),
             model=model,
@@ -79,14 +77,18 @@ def train(
             hot_pixel_mask(normal, folder.sensor_size),
             FitOptions(seed, effort, checkpoints, settings),
             backend("fast"),
-        ).calibrated(cache.recordings(held_out), false_alarms_per_min)
-        recipe |= {"train_s": duration_s(training), "held_out_s": duration_s(held_out)}
-        replace(detector, provenance=recipe | {"data": origin(folder)}).save(out, force)
-    cost = {
-        "cpu_s": time.process_time() - started_cpu_s,
-        "wall_s": time.perf_counter() - started_s,
-    }
-    return described(detector, out) | {"training": recipe | cost}
+        ).calibrated(held_out.recordings, false_alarms_per_min, held_out.busy)
+        recipe |= {"train_s": training.duration_s, "held_out_s": held_out.duration_s}
+        cost = {
+            "cpu_s": time.process_time() - started_cpu_s,
+            "wall_s": time.perf_counter() - started_s,
+        }
+        checks = {
+            "accidents": training.accidents,
+            "synthetic_anomalies": synthetic_catches(detector, held_out),
+        }
+        replace(detector, provenance=recipe | checks | {"data": origin(folder)}).save(out, force)
+    return described(detector, out) | checks | {"training": recipe | cost}
 
 
 def described(detector: Detector, folder: Path) -> dict[str, Any]:
@@ -113,10 +115,7 @@ def origin(folder: DatasetFolder) -> dict[str, Any]:
 
 def require_sensible(false_alarms_per_min: float, effort: float = 1.0, seed: int = 0) -> None:
     """Refuse before the work what would fail only after it."""
-    if not 0 < false_alarms_per_min <= 60:
-        raise OddspikeError(
-            f"--false-alarms-per-min must be above 0 and at most 60, not {false_alarms_per_min}."
-        )
+    require_rate(false_alarms_per_min)
     if not 0 < effort < math.inf:
         raise OddspikeError(f"--effort must be a number above 0, not {effort}.")
     if not 0 <= seed <= MAX_SEED:
@@ -146,39 +145,6 @@ def training_folder(
             f"{folder.path / 'train'}."
         )
     return opened(folder.sensor_size) if resize else folder
-
-
-def _split(
-    folder: DatasetFolder, cache: EventCache, sensor_size: Sequence[int] | None, resize: bool
-) -> tuple[list[Piece], list[Piece]]:
-    """Read every training file into the cache; give the pieces to train on and to hold out."""
-    for path in progress(folder.files("train"), "reading", unit="file"):
-        feed = Feed(
-            path, folder.sensor_size, sensor_size, time_unit=folder.time_unit, camera=folder.camera
-        )
-        if feed.size != folder.sensor_size and not resize:
-            found, usual = (f"{w}×{h}" for w, h, _ in (feed.size, folder.sensor_size))
-            raise OddspikeError(
-                f"{path} is {found}, but the first recording is {usual}. Keep to one sensor, "
-                "or add --resize."
-            )
-        cache.add(feed)
-    pieces = cache.pieces()
-    where = folder.path / "train"
-    if not cache.count(pieces):
-        raise OddspikeError(f"the recordings in {where} hold no events. Record again.")
-    if duration_s(pieces) < MIN_TRAINING_S:
-        raise OddspikeError(
-            f"the recordings in {where} last only {duration_s(pieces):g} s in all. "
-            "Record at least ten seconds of normal activity."
-        )
-    training, held_out = set_aside(pieces)
-    if not cache.count(training) or not cache.count(held_out):
-        raise OddspikeError(
-            f"the events in {where} fall in too short a stretch to both train and set a "
-            "threshold on. Record more normal activity."
-        )
-    return training, held_out
 
 
 @contextmanager

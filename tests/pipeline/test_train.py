@@ -28,9 +28,9 @@ def handed(monkeypatch):
         seen.update(normal=list(data.normal), labelled=list(data.labelled), options=options)
         return fit(name, model_type, data, hot_pixels, options, backend)
 
-    def spy_calibrated(self, normal, rate):
+    def spy_calibrated(self, normal, *more):
         seen["held_out"] = list(normal)
-        return calibrated(self, normal, rate)
+        return calibrated(self, normal, *more)
 
     monkeypatch.setattr(Detector, "fit", spy_fit)
     monkeypatch.setattr(Detector, "calibrated", spy_calibrated)

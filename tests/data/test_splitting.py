@@ -10,7 +10,8 @@ def windows(some):
 
 
 def pieces_of(lengths):
-    return [piece for i, n in enumerate(lengths) for piece in cut(i, np.arange(n + 1))]
+    spans = [Piece(i, 0, n) for i, n in enumerate(lengths) if n]
+    return [piece for span in spans for piece in cut(span, np.arange(span.stop + 1))]
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -45,7 +46,7 @@ def test_a_burst_is_cut_finer_than_the_quiet_around_it():
     counts = np.ones(200, np.int64)
     counts[50:60] = pieces.MAX_PIECE_EVENTS // 3
     counts[100] = 2 * pieces.MAX_PIECE_EVENTS
-    found = cut(0, np.cumsum([0, *counts]))
+    found = cut(Piece(0, 0, 200), np.cumsum([0, *counts]))
     assert windows(found) == [(0, w) for w in range(200)]
     too_many = [p for p in found if counts[p.first : p.stop].sum() > pieces.MAX_PIECE_EVENTS]
     assert too_many == [Piece(0, 100, 101)]
