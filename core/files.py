@@ -1,5 +1,6 @@
 """Safe writes, and the version stamp that every stored dataset, model and run carries."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from oddspike import __version__
 from oddspike.errors import OddspikeError
 
 FORMAT_VERSIONS = {"dataset": 1, "model": 1, "run": 1, "sweep": 1}
+DRAFT_PREFIX = ".draft-"
 
 
 def refuse_existing(path: Path, force: bool) -> None:
@@ -22,30 +24,53 @@ def refuse_existing(path: Path, force: bool) -> None:
 
 
 @contextmanager
+def draft_beside(path: Path) -> Iterator[Path]:
+    """Yield a path of the same name in a temporary hidden folder beside ``path``."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=DRAFT_PREFIX, dir=path.parent))
+    try:
+        yield scratch / path.name
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
 def atomic(path: Path, force: bool = True) -> Iterator[Path]:
     """Yield a path at which to make a file or folder, which then becomes ``path`` in one move.
 
-    The draft has the same name, inside a hidden folder beside ``path``. If the block fails,
-    ``path`` is untouched.
+    If the block fails, ``path`` is untouched. Without ``force``, an existing one is refused.
     """
     refuse_existing(path, force)
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".draft-", dir=path.parent))
-    draft, old = scratch / path.name, scratch / f"{path.name}.old"
-    try:
+    with draft_beside(path) as draft:
         yield draft
         refuse_existing(path, force)
         if path.exists() and path.is_dir() != draft.is_dir():
             kind = "folder" if path.is_dir() else "file"
             raise OddspikeError(f"{path} is a {kind}. Choose another name.")
-        if path.is_dir():
-            path.rename(old)
-        draft.replace(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        shutil.rmtree(scratch, ignore_errors=True)
+        old = draft.with_name(f"{path.name}.old")
+        try:
+            if path.is_dir():
+                path.rename(old)
+            draft.replace(path)
+        finally:
+            if old.exists() and not path.exists():
+                old.rename(path)
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    """A file's bytes, a mebibyte at a time."""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            yield block
+
+
+def sha256_of(path: Path) -> str:
+    """A file's checksum, in hexadecimal."""
+    digest = hashlib.sha256()
+    for block in blocks_of(path):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

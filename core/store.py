@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oddspike.evaluation import ScoredClip
-from oddspike.files import atomic, damaged, read_json, read_stamped
+from oddspike.files import damaged, read_json, read_stamped
 from oddspike.recording import Interval
 from oddspike.results import ClipSummary, RunResults, Sample, SweepResults, TrialOutcome
 
@@ -45,9 +45,8 @@ def read_trial(path: Path, known: Mapping[str, Any]) -> TrialOutcome:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Write named arrays as one compressed npz file, atomically."""
-    with atomic(path) as draft:
-        np.savez_compressed(draft, **arrays)
+    """Write named arrays as one compressed npz file."""
+    np.savez_compressed(path, **arrays)
 
 
 def write_scores(path: Path, clips: Sequence[ScoredClip]) -> None:

@@ -2,11 +2,19 @@
 
 from pathlib import Path
 
-from oddspike.report.pages.page import EXTRAS_FOLDER
-from oddspike.report.pages.reading import read_page
+from oddspike.pipeline.storage import reports
+from oddspike.pipeline.storage.workspace import locked
+from oddspike.report.pages.writing import EXTRAS_FOLDER, PAGE_FILE
+from oddspike.store import read_results
 
 
 def report(folder: Path | str) -> dict[str, str]:
-    """Write ``report.html``, and its tables and plots as files of their own."""
-    page = read_page(folder).write(Path(folder))
-    return {"report": str(page), "tables_and_plots": str(page.with_name(EXTRAS_FOLDER))}
+    """Write ``report.html`` in a run's or a sweep's ``folder``, and each table and plot as files.
+
+    Files that the user has added or changed stay. It gives the paths of the page and of the files.
+    """
+    folder = Path(folder)
+    read_results(folder)  # so that no lock file is left in a folder of another kind
+    with locked(folder, wait=True):
+        reports.write_report(folder)
+    return {"report": str(folder / PAGE_FILE), "tables_and_plots": str(folder / EXTRAS_FOLDER)}

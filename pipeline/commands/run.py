@@ -10,16 +10,19 @@ from typing import Any, cast
 from oddspike import pipeline
 from oddspike.data.streaming.feed import Feed
 from oddspike.errors import OddspikeError, notify
-from oddspike.files import stamp, write_json
+from oddspike.files import stamp
 from oddspike.pipeline.detectors.entry import measure_model
 from oddspike.pipeline.detectors.training import training_folder
 from oddspike.pipeline.runs import samples as evidence
 from oddspike.pipeline.runs.environment import environment
 from oddspike.pipeline.runs.plan import BASELINES, RunPlan
 from oddspike.pipeline.runs.stages import DATA_FOLDER, Stages, model_folders
+from oddspike.pipeline.simulation.folder import is_finished
 from oddspike.pipeline.simulation.sources import needs_labels
+from oddspike.pipeline.storage import reports
 from oddspike.pipeline.storage.workspace import announce, locked
 from oddspike.recording import Recording
+from oddspike.report.pages.writing import PAGE_FILE
 from oddspike.results import ClipSummary, ModelEntry, RunResults, Sample, StoredInterval
 from oddspike.store import (
     RESULTS_FILE,
@@ -28,6 +31,7 @@ from oddspike.store import (
     read_scores,
     sample_file,
     scores_file,
+    write_arrays,
     write_scores,
 )
 
@@ -69,36 +73,36 @@ def run(
         tuple(sensor_size) if sensor_size else None,
         resize,
     )
-    key, folder = plan.checked_key(), Stages(Path(out))
-    with locked(folder.path):
-        folder.claim(key, models, plan.given_data, force)
-        if folder.finished:
+    key, root = plan.checked_key(), Path(out)
+    with locked(root):
+        stages = Stages(root)
+        stages.claim(key, models, plan.given_data, force)
+        if stages.finished:
             notify(f"{out} holds this run already, so nothing was redone. Add --force to redo it.")
-            if not (folder.path / "report.html").exists():
-                pipeline.report(folder.path)
-            return cast(RunResults, read_results(folder.path))
-        results = _Run(plan, folder, workers).results()
-        write_json(folder.path / RESULTS_FILE, results)
-        announce("Writing the report")
-        pipeline.report(folder.path)
+            if not (root / PAGE_FILE).exists():
+                reports.write_report(root)
+            return cast(RunResults, read_results(root))
+        results = _Run(plan, stages, workers).results()
+        stages.ledger.write_json(RESULTS_FILE, results)
+        reports.write_report(root)
         if not results["failed"]:  # else the next run tries those stages again
-            folder.finish()
+            stages.finish()
     return results
 
 
 class _Run:
     """The stages of one run."""
 
-    def __init__(self, plan: RunPlan, folder: Stages, workers: int | None) -> None:
-        self.plan, self.folder = plan, folder
+    def __init__(self, plan: RunPlan, stages: Stages, workers: int | None) -> None:
+        self.plan, self.stages, self.ledger = plan, stages, stages.ledger
         self.homes = model_folders(plan.models)
-        data = plan.given_data or folder.path / DATA_FOLDER
+        data = plan.given_data or stages.path / DATA_FOLDER
         if plan.scenario is not None:
-            folder.stage("simulate", partial(self._simulate, data, workers))
+            stages.stage("simulate", partial(self._simulate, data, workers))
         self.data = training_folder(data, plan.sensor_size, plan.resize)
         self.test = self.data.recordings("test")
         # Before any training, as this finds the mistakes in labels and test files.
-        self.clips = folder.stage("clips", lambda: list(map(_described, self.test)))
+        self.clips = stages.stage("clips", lambda: list(map(_described, self.test)))
         self.labelled = any(clip["intervals"] for clip in self.clips)
         self.failed: dict[str, str] = {}
 
@@ -111,7 +115,7 @@ class _Run:
         deployed = None
         if entries[headline]["spiking"]:
             with self._optional("deploy"):
-                deployed = self.folder.stage("deploy", self._deploy)
+                deployed = self.stages.stage("deploy", self._deploy)
         training = entries[headline]["training"]
         results = stamp("run") | {
             "source": {
@@ -134,19 +138,21 @@ class _Run:
         return cast(RunResults, results)
 
     def _simulate(self, data: Path, workers: int | None) -> None:
-        announce(f"Simulating {self.plan.name}")
-        val = needs_labels(self.plan.models)
-        pipeline.simulate(self.plan.scenario, data, val=val, workers=workers, force=True)
+        if not is_finished(data):
+            announce(f"Simulating {self.plan.name}")
+            val = needs_labels(self.plan.models)
+            pipeline.simulate(self.plan.scenario, data, val=val, workers=workers)
 
     def _entry(self, name: str) -> ModelEntry:
-        trained = self.folder.stage(f"train-{name}", partial(self._train, name))
-        return self.folder.stage(f"evaluate-{name}", partial(self._evaluate, name, trained))
+        trained = self.stages.stage(f"train-{name}", partial(self._train, name))
+        return self.stages.stage(f"evaluate-{name}", partial(self._evaluate, name, trained))
 
     def _train(self, name: str) -> dict[str, Any]:
         announce(f"Training {name}")
-        return pipeline.train(
+        draft = self.stages.work / self.homes[name]
+        trained = pipeline.train(
             self.data.path,
-            self.folder.path / self.homes[name],
+            draft,
             name,
             self.plan.seed or 0,
             false_alarms_per_min=self.plan.false_alarms_per_min,
@@ -155,19 +161,22 @@ class _Run:
             resize=self.plan.resize,
             force=True,
         )
+        self.ledger.publish(draft, self.homes[name])
+        return trained
 
     def _evaluate(self, name: str, trained: dict[str, Any]) -> ModelEntry:
         announce(f"Evaluating {name}")
         recordings = self.test or [self._training_excerpt()]
-        entry, clips = measure_model(trained, self.folder.path, self.homes[name], recordings)
+        entry, clips = measure_model(trained, self.stages.path, self.homes[name], recordings)
         if self.test:
-            write_scores(self.folder.path / scores_file(name), clips)
+            with self.ledger.writing(scores_file(name)) as draft:
+                write_scores(draft, clips)
         return entry if self.labelled else entry | {"metrics": None}
 
     def _deploy(self) -> dict[str, Any]:
         announce(f"Verifying {self.plan.models[0]} in Lava, and mapping it to {self.plan.target}")
         return pipeline.deploy(
-            self.folder.path / "model",
+            self.stages.path / "model",
             self.data.path,
             target=self.plan.target,
             sensor_size=self.plan.sensor_size,
@@ -175,16 +184,19 @@ class _Run:
         )
 
     def _keep_evidence(self, names: list[str]) -> list[Sample]:
-        root = self.folder.path
+        root = self.stages.path
         detectors = {name: pipeline.load(root / self.homes[name]) for name in names}
         scored = read_scores(root / scores_file(names[0]), self.clips)
         samples = evidence.choose_samples(scored, self.labelled)
         for sample in samples:
-            path = root / sample_file(sample)
-            evidence.write_sample(path, self.test[sample["clip"]], sample, detectors)
+            arrays = evidence.sample_arrays(self.test[sample["clip"]], sample, detectors)
+            with self.ledger.writing(sample_file(sample)) as draft:
+                write_arrays(draft, arrays)
         recording = self.test[samples[0]["clip"]] if samples else self._training_excerpt()
         first_window = samples[0]["first_window"] if samples else 0
-        evidence.write_spikes(root / SPIKES_FILE, recording, first_window, detectors[names[0]])
+        if arrays := evidence.spike_arrays(recording, first_window, detectors[names[0]]):
+            with self.ledger.writing(SPIKES_FILE) as draft:
+                write_arrays(draft, arrays)
         return samples
 
     def _training_excerpt(self) -> Recording:

@@ -1,6 +1,8 @@
 """From a scenario to a dataset folder."""
 
 import time
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +22,7 @@ WORTH_A_CLUSTER_S = 12.0
 
 
 def scenario(name: str | None = None) -> str:
-    """A built-in scenario's commented TOML, or else the list of them."""
+    """The commented TOML of the built-in scenario ``name``, or without a name the list of them."""
     if name is not None:
         return template(name)
     comments = (template(each).split("\n\n")[0].replace("#", "") for each in BUILT_IN)
@@ -41,9 +43,22 @@ def simulate(
     scheduler: str | None = None,
     layout: str = "oddspike",
 ) -> dict[str, Any]:
-    """Write a scenario's clips and labels. Run it again to resume, or to add ``val``."""
+    """Write a scenario's clips and labels. Run it again to resume, or to add ``val``.
+
+    Args:
+        scenario: A built-in name, a TOML file or a ``Scenario``.
+        out: The dataset folder. Files in it that the user has added or changed are never replaced.
+        seed: Replaces the scenario's own.
+        renderer: "numba" or "pyrender".
+        force: Replace the dataset of an earlier simulation.
+        val: Also make the labelled validation split.
+        overrides: Changes to the scenario, as a mapping or as ``KEY=VALUE`` strings.
+        workers: The number of local processes. By default, a cluster starts only if it saves time.
+        scheduler: The address of a Dask scheduler to use instead.
+        layout: "oddspike" or "antshapes".
+    """
     from oddspike.pipeline.simulation.antshapes_export import AntShapesLayout
-    from oddspike.pipeline.simulation.folder import Simulation
+    from oddspike.pipeline.simulation.folder import resumed
     from oddspike.pipeline.simulation.layouts import DatasetLayout
     from oddspike.simulator.recorder import stream
 
@@ -59,9 +74,13 @@ def simulate(
         raise OddspikeError(f"{scene.name} has no clips. Ask for some under [dataset].")
     target = layouts[layout](scene, clips, Path(out).absolute(), renderer)
     next(stream(scene, replace(clips[-1], duration_s=1e-6), renderer))  # fail before any change
-    with Simulation(target).resumed(force) as missing:
-        _write_clips(target, missing, workers, scheduler)
-        target.write_index()
+    with (
+        resumed(target, force) as (missing, ledger),
+        closing(_made(target, missing, workers, scheduler)) as made,
+    ):
+        for clip in made:
+            for name in target.names(clip):
+                ledger.publish(target.drafts / name, name)
     return {
         "out": str(out),
         "scenario": scene.name,
@@ -76,10 +95,13 @@ def _seconds(scene: Scenario, clips: list[Clip]) -> float:
     return sum(clip.duration_us(scene) for clip in clips) / 1e6
 
 
-def _write_clips(
+def _made(
     target: "Layout", clips: list[Clip], workers: int | None, scheduler: str | None
-) -> None:
-    """Unless told how, time the first clip here to see whether the rest repay a cluster."""
+) -> Generator[Clip, None, None]:
+    """Simulate the clips, and yield each once it is written.
+
+    Unless the workers are given, the first clip's time decides whether the rest go to a cluster.
+    """
     scene = target.scenario
     total_s = _seconds(scene, clips) * (1 + 1e-9)  # tqdm warns if rounding carries it past 100%
     with progress(None, "Simulating", total_s, "s") as bar:
@@ -88,10 +110,15 @@ def _write_clips(
             began_s, first, clips = time.perf_counter(), clips[:1], clips[1:]
             target.write(first[0], bar.update)
             cost = (time.perf_counter() - began_s) / _seconds(scene, first)
+            yield first[0]
             workers = None if cost * _seconds(scene, clips) > WORTH_A_CLUSTER_S else 1
         if workers == 1 and scheduler is None:
             for clip in clips:
                 target.write(clip, bar.update)
+                yield clip
             return
-        for index, _ in run_jobs(target.write, [(clip,) for clip in clips], workers, scheduler):
-            bar.update(_seconds(scene, [clips[index]]))
+        jobs = [(clip,) for clip in clips]
+        with closing(run_jobs(target.write, jobs, workers, scheduler)) as finished:
+            for index, _ in finished:
+                bar.update(_seconds(scene, [clips[index]]))
+                yield clips[index]

@@ -4,24 +4,27 @@ import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from oddspike import pipeline
 from oddspike.errors import OddspikeError, notify, unknown_choice
 from oddspike.files import read_stamped, stamp, write_json
+from oddspike.ledger import UNKNOWN, Ledger
 from oddspike.pipeline.cluster import run_jobs
 from oddspike.pipeline.runs.environment import environment
 from oddspike.pipeline.simulation.folder import is_finished
 from oddspike.pipeline.simulation.sources import needs_labels
+from oddspike.pipeline.storage import reports
 from oddspike.pipeline.storage.workspace import announce, locked
 from oddspike.pipeline.sweeps import trials as store
 from oddspike.pipeline.sweeps.grid import SweepData, Trial, read_grid, trials_of
 from oddspike.progress import progress
+from oddspike.report.pages.writing import EXTRAS_FOLDER, PAGE_FILE, report_ledger
 from oddspike.results import SweepResults
-from oddspike.store import RESULTS_FILE
+from oddspike.store import RESULTS_FILE, read_results
 from oddspike.sweep_summary import SweepSummary
 
-_OURS = (RESULTS_FILE, "report.html", "report", "cells", "datasets")
+_OURS = (RESULTS_FILE, PAGE_FILE, EXTRAS_FOLDER, "cells", "datasets")
 
 
 def sweep(
@@ -50,8 +53,7 @@ def sweep(
     trials = trials_of(grid, file, None if data is None else Path(data))
     chosen = _chosen(trials, model=models, scenario=scenarios, seed=seeds)
     _claim(root)
-    for trial in chosen if force else ():
-        store.forget(root, trial)
+    store.forget(root, chosen if force else [])
     wanted = [trial for trial in chosen if store.outcome(root, trial)["status"] != "done"]
     val = any(trial.source.scenario for trial in wanted) and needs_labels(grid.models)
     jobs = [
@@ -64,9 +66,8 @@ def sweep(
         outcomes = [store.outcome(root, trial) for trial in trials]
         results: Any = stamp("sweep") | {"name": grid.name, "cells": outcomes}
         results |= {"table": SweepSummary(outcomes).table(), "repeat": repeat | environment()}
-        write_json(root / RESULTS_FILE, results)
-        announce("Writing the report")
-        pipeline.report(root)
+        _write_results(root, results, force)
+        reports.write_report(root)
     counts = {"made": len(wanted) - n_failed, "reused": len(chosen) - len(wanted)}
     return results | {"this_time": counts | {"failed": n_failed}}
 
@@ -95,6 +96,24 @@ def _claim(root: Path) -> None:
         raise OddspikeError(f"{found[0]} was not made by a sweep, so it stays. Use another folder.")
     else:
         write_json(marker, stamp("sweep"))
+    with locked(root, wait=True):
+        _ledger(root).require_replaceable([RESULTS_FILE])
+        report_ledger(root).require_replaceable([PAGE_FILE])
+
+
+def _ledger(root: Path) -> Ledger:
+    return Ledger(root / "sweep.sha256", lambda: {RESULTS_FILE: UNKNOWN})
+
+
+def _write_results(root: Path, results: SweepResults, force: bool) -> None:
+    """Without ``force``, keep a copy of results whose finished trials the new grid lacks."""
+    ledger, keys = _ledger(root), {trial["key"] for trial in results["cells"]}
+    if not force and ledger.is_unchanged(RESULTS_FILE):
+        before = cast(SweepResults, read_results(root))["cells"]
+        if any(trial["status"] == "done" and trial["key"] not in keys for trial in before):
+            ledger.keep_copy(RESULTS_FILE)
+    ledger.write_json(RESULTS_FILE, results)
+    ledger.save()
 
 
 def _dataset(

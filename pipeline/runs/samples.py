@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from oddspike.network import INPUT
 from oddspike.recording import WINDOW_US, Recording, Truth
 from oddspike.results import Sample
 from oddspike.spikes import Spikes
-from oddspike.store import write_arrays
 from oddspike.windowing import cleaned
 
 SAMPLE_WINDOWS = 80
@@ -54,10 +52,10 @@ def choose_samples(clips: Sequence[ScoredClip], labelled: bool) -> list[Sample]:
     return list(samples.values())
 
 
-def write_sample(
-    path: Path, recording: Recording, sample: Sample, detectors: Mapping[str, Detector]
-) -> None:
-    """A stretch's event counts, and each model's maps of it."""
+def sample_arrays(
+    recording: Recording, sample: Sample, detectors: Mapping[str, Detector]
+) -> dict[str, Any]:
+    """The event counts of a ``sample`` of ``recording``, and each named detector's maps of it."""
     first, n_windows = sample["first_window"], sample["n_windows"]
     arrays = _counts(stretch(recording, first, n_windows))
     lead_in = min(first, _LEAD_IN_WINDOWS)
@@ -67,14 +65,14 @@ def write_sample(
         maps = detector.score(scored).maps[lead_in:]
         arrays[f"maps_{name}"] = maps.clip(-limit, limit).astype(np.float16)
         arrays[f"cell_px_{name}"] = detector.model.map_cell_px
-    write_arrays(path, arrays)
+    return arrays
 
 
-def write_spikes(path: Path, recording: Recording, first_window: int, detector: Detector) -> None:
-    """A second of every layer's spikes, from as many of its neurons as a plot can show."""
+def spike_arrays(recording: Recording, first_window: int, detector: Detector) -> dict[str, Any]:
+    """A second of every layer's spikes from ``first_window`` on, thinned for a plot."""
     model = detector.model
     if not isinstance(model, SpikingModel):
-        return
+        return {}
     shown = stretch(recording, first_window, RASTER_WINDOWS)
     inputs = model.encode(cleaned(shown, detector.hot_pixels))
     network = replace(model.network, outputs=tuple(layer.name for layer in model.network.layers))
@@ -84,7 +82,7 @@ def write_spikes(path: Path, recording: Recording, first_window: int, detector: 
     for name, spikes in layers.items():
         arrays[f"step_{name}"], arrays[f"index_{name}"] = _thinned(spikes)
         arrays[f"shape_{name}"] = spikes.shape
-    write_arrays(path, arrays)
+    return arrays
 
 
 def stretch(recording: Recording, first_window: int, n_windows: int) -> Recording:

@@ -50,11 +50,14 @@ class AntShapesLayout(Layout):
     def names(self, clip: Clip) -> list[str]:
         return [str(self._numbers[clip])]
 
+    def has(self, clip: Clip) -> bool:
+        return (self.out / self.names(clip)[0] / EVENTS_FILE).exists()
+
     def write(self, clip: Clip, tick: Tick | None = None) -> None:
         every_frame = Extras(keep=("frames", "masks", "objects"), every_us=1)
         scenario = self.scenario.model_copy(update={"extras": every_frame})
         classes: dict[int, int] = {}
-        with atomic(self.out / self.names(clip)[0]) as draft:
+        with atomic(self.drafts / self.names(clip)[0]) as draft:
             for name in _PICTURES:
                 (draft / name).mkdir(parents=True)
             for chunk in self._chunks(scenario, clip, tick):
@@ -63,11 +66,11 @@ class AntShapesLayout(Layout):
                 self._append(draft, chunk)
             (draft / "objects.bin").write_bytes(bytes(classes.values()))
 
-    def write_index(self) -> None:
+    def write_index(self, path: Path) -> None:
         def numbers(split: str) -> Sequence[int]:
             return [number for clip, number in self._numbers.items() if clip.split == split]
 
-        write_json(self.out / self.index_file, {"train": numbers("train"), "test": numbers("test")})
+        write_json(path, {"train": numbers("train"), "test": numbers("test")})
 
     def _append(self, folder: Path, chunk: Recording) -> None:
         assert chunk.truth is not None

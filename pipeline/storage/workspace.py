@@ -4,23 +4,23 @@ import hashlib
 import json
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from oddspike import __version__
-from oddspike.data.datasets.antshapes import ANOMALIES_FILE
-from oddspike.data.datasets.folder import LABELS_FILE, DatasetFolder
 from oddspike.errors import OddspikeError
+from oddspike.files import DRAFT_PREFIX, blocks_of, draft_beside
 from oddspike.progress import progress
 from oddspike.recording import SPLITS
 
+if TYPE_CHECKING:
+    from oddspike.data.datasets.folder import DatasetFolder
+
 LOCK_FILE = ".lock"
-_DRAFT_PREFIX = ".draft-"
 
 
 @contextmanager
@@ -57,14 +57,13 @@ def discard(path: Path) -> None:
     if path.is_symlink() or path.is_file():
         path.unlink()
     elif path.exists():
-        trash = Path(tempfile.mkdtemp(prefix=_DRAFT_PREFIX, dir=path.parent))
-        path.rename(trash / path.name)
-        shutil.rmtree(trash)
+        with draft_beside(path) as trash:
+            path.rename(trash)
 
 
 def discard_drafts(folder: Path) -> None:
     """Delete what a killed command was writing in a folder that we have locked."""
-    for draft in folder.glob(f"{_DRAFT_PREFIX}*"):
+    for draft in folder.glob(f"{DRAFT_PREFIX}*"):
         shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -74,15 +73,11 @@ def key_of(**inputs: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def fingerprint(data: DatasetFolder, splits: Iterable[str] = SPLITS) -> str:
+def fingerprint(data: "DatasetFolder", splits: Iterable[str] = SPLITS) -> str:
     """A digest of a dataset's contents, which neither copying nor moving the folder changes."""
-    files = [path for split in splits for path in data.files(split)]
-    files += [marks for path in files if (marks := path.with_name(ANOMALIES_FILE)).exists()]
-    files += [path for path in data.path.iterdir() if path.name.lower() == LABELS_FILE]
     digest = hashlib.sha256()
-    for path in files:
+    for path in data.contents(splits):
         digest.update(ascii((path.relative_to(data.path).as_posix(), path.stat().st_size)).encode())
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+        for block in blocks_of(path):
+            digest.update(block)
     return digest.hexdigest()

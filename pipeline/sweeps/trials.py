@@ -1,23 +1,27 @@
 """Making, keeping and reading the trials of a sweep's folder."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 from oddspike.data.datasets.folder import DatasetFolder
+from oddspike.detector import ARRAYS_FILE, HEADER_FILE
 from oddspike.errors import OddspikeError
-from oddspike.files import write_json
+from oddspike.ledger import UNKNOWN, Ledger
 from oddspike.models.registry import find_model
 from oddspike.models.training.threads import one_thread
 from oddspike.pipeline.detectors.entry import measure_model
 from oddspike.pipeline.detectors.training import train
-from oddspike.pipeline.storage.workspace import LOCK_FILE, discard, discard_drafts, locked
+from oddspike.pipeline.storage.workspace import discard, discard_drafts, locked
 from oddspike.pipeline.sweeps.grid import Trial
 from oddspike.results import TrialOutcome
 from oddspike.store import read_trial, write_scores
 
 MARKER_FILE = "sweep.json"
 _DONE_FILE, _FAILED_FILE = "cell.json", "failed.json"
+_SCORES_FILE, _WORK_FOLDER = "scores.npz", ".unfinished"
+_FILES = (_DONE_FILE, _FAILED_FILE, _SCORES_FILE, f"model/{HEADER_FILE}", f"model/{ARRAYS_FILE}")
 
 
 def outcome(root: Path, trial: Trial) -> TrialOutcome:
@@ -37,6 +41,8 @@ def make(root: Path, trial: Trial, data: Path) -> None:
         if (home / _DONE_FILE).exists():
             return
         discard_drafts(home)
+        ledger, draft = _ledger(home), home / _WORK_FOLDER / "model"
+        ledger.require_replaceable(_FILES)
         test = DatasetFolder(data).recordings("test")
         if not test:
             raise OddspikeError(f"{trial.source.name} has no test/ to evaluate on. Add one.")
@@ -44,7 +50,7 @@ def make(root: Path, trial: Trial, data: Path) -> None:
         with one_thread():  # so that a trial's numbers do not depend on the cluster
             trained = train(
                 data,
-                home / "model",
+                draft,
                 trial.model,
                 trial.seed,
                 false_alarms_per_min=trial.false_alarms_per_min,
@@ -52,24 +58,38 @@ def make(root: Path, trial: Trial, data: Path) -> None:
                 settings=trial.settings,
                 force=True,
             )
+            ledger.publish(draft, "model")
             entry, clips = measure_model(trained, root, f"cells/{trial.key}/model", test)
-        write_scores(home / "scores.npz", clips)
-        write_json(home / _DONE_FILE, trial.described() | dict(entry))
-        discard(home / _FAILED_FILE)
+        with ledger.writing(_SCORES_FILE) as scores:
+            write_scores(scores, clips)
+        discard(home / _WORK_FOLDER)
+        ledger.write_json(_DONE_FILE, trial.described() | dict(entry))
+        ledger.remove([_FAILED_FILE])
+        ledger.save()
 
 
 def record_failure(root: Path, trial: Trial, error: Exception) -> None:
+    """Keep the ``error`` that ended a trial, without the paths of this machine."""
     why = str(error) if isinstance(error, OddspikeError) else f"{type(error).__name__}: {error}"
-    write_json(_home(root, trial) / _FAILED_FILE, {"error": why.replace(f"{root}{os.sep}", "")})
+    with locked(home := _home(root, trial), wait=True):
+        if not (ledger := _ledger(home)).obstacle(_FAILED_FILE):
+            ledger.write_json(_FAILED_FILE, {"error": why.replace(f"{root}{os.sep}", "")})
 
 
-def forget(root: Path, trial: Trial) -> None:
-    """Delete all of a trial, its checkpoints too."""
-    home = _home(root, trial)
-    with locked(home, wait=True):
-        for path in [home / _DONE_FILE, *home.iterdir()]:
-            if path.name != LOCK_FILE:
-                discard(path)
+def forget(root: Path, trials: Sequence[Trial]) -> None:
+    """Remove these trials' results and checkpoints, or none if the user has changed any."""
+    homes = [home for trial in trials if (home := _home(root, trial)).exists()]
+    for home in homes:
+        with locked(home, wait=True):
+            _ledger(home).require_replaceable(_FILES)
+    for home in homes:
+        with locked(home, wait=True):
+            _ledger(home).remove(_FILES)
+            discard(home / _WORK_FOLDER)
+
+
+def _ledger(home: Path) -> Ledger:
+    return Ledger(home / "cell.sha256", lambda: dict.fromkeys(_FILES, UNKNOWN))
 
 
 def _home(root: Path, trial: Trial) -> Path:

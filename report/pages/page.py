@@ -10,13 +10,11 @@ import jinja2
 
 from oddspike import __version__
 from oddspike.errors import unknown_choice
-from oddspike.files import atomic
 from oddspike.progress import progress
 from oddspike.report.pages.player import Players
 from oddspike.report.pages.tables import Table
+from oddspike.report.pages.writing import PAGE_FILE, write_files
 from oddspike.report.plots.canvas import Plot
-
-PAGE_FILE, EXTRAS_FOLDER = "report.html", "report"
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Page:
         return found[name]
 
     def write(self, folder: Path) -> Path:
-        """Write the page, which needs no other file, and each table and plot as files."""
+        """Write the page, which needs no other file, and each table and plot, in ``folder``."""
         sections = [section for section in self.sections if section.blocks]
         files: dict[str, bytes] = {}
         for block in progress(self.blocks, "drawing the report"):
@@ -99,10 +97,7 @@ class Page:
             elif isinstance(block, Plot):
                 files |= {f"{block.name}.{form}": block.render(form) for form in ("svg", "pdf")}
         html = _template().render(page=self, sections=sections, files=files, version=__version__)
-        paths = {folder / EXTRAS_FOLDER / name: content for name, content in files.items()}
-        for path, content in (paths | {folder / PAGE_FILE: html.encode(errors="replace")}).items():
-            with atomic(path) as draft:
-                draft.write_bytes(content)
+        write_files(folder, html.encode(errors="replace"), files)
         return folder / PAGE_FILE
 
 

@@ -5,8 +5,9 @@ import warnings
 
 import pytest
 
-from oddspike import pipeline
 from oddspike.cli import main
+from oddspike.pipeline.storage import reports
+from oddspike.report.pages.writing import write_files
 
 TINY_SCENE = """\
 extends = "conveyor"
@@ -18,7 +19,7 @@ dataset = { clip_s = 2.0, train_s = 4.0, clips_per_kind = 1, normal_clips = 1 }
 @pytest.fixture
 def no_report(monkeypatch):
     """Skips the drawing, which takes seconds."""
-    monkeypatch.setattr(pipeline, "report", lambda folder: (folder / "report.html").touch())
+    monkeypatch.setattr(reports, "write_report", lambda folder: write_files(folder, b"", {}))
 
 
 @pytest.fixture(scope="session")

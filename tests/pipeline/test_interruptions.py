@@ -1,4 +1,4 @@
-"""Kills, full disks and rivals, met by every command that works for long."""
+"""Kills, full disks and concurrent commands, for every command that works for long."""
 
 import itertools
 import json
@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from oddspike import pipeline
+from oddspike.ledger import Ledger
 from oddspike.pipeline.storage.workspace import locked
 
 resource = pytest.importorskip("resource")
@@ -29,8 +30,11 @@ def job(request, tmp_path, site, tiny_scene, figures):
     brief += ["--set", "dataset.train_s=0.4", "--workers", 1]
 
     def files(out):
-        visible = (path for path in out.rglob("[!.]*") if path.is_file())
-        return {path.relative_to(out): path.read_bytes() for path in visible}
+        """A kill can leave outdated lines in a ledger, so it is compared by what it covers."""
+        ledger = Ledger(out / "dataset.sha256")
+        visible = (path for path in out.rglob("[!.]*") if path.is_file() and path != ledger.path)
+        found = {path.relative_to(out).as_posix(): path.read_bytes() for path in visible}
+        return found, set(filter(ledger.is_unchanged, found))
 
     def results(out):
         assert (out / "report.html").exists()

@@ -76,7 +76,7 @@ def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(np.lib.format, "write_array_header_1_0", no_space)
         simulate(small(), tmp_path)
-    assert list(contents(tmp_path)) == ["dataset.json"]
+    assert sorted(contents(tmp_path)) == ["dataset.json", "dataset.sha256"]
     assert not is_finished(tmp_path)
     simulate(small(), tmp_path)
     assert is_finished(tmp_path)
