@@ -49,9 +49,6 @@ class TomlTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-Table = TomlTable  # until pipeline/sweeps/grid.py uses the new name
-
-
 class Camera(TomlTable):
     """A pinhole camera. By default it is on the z axis, and sees 128 units of height at z = 0."""
 

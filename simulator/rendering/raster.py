@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oddspike.lanes import WIDE_LANES
 from oddspike.simulator.description.scenario import Scenario
 from oddspike.simulator.geometry.frustum import Frustum
 from oddspike.simulator.geometry.mesh import Mesh
@@ -15,7 +16,6 @@ from oddspike.simulator.rendering.renderer import (
     sample_positions,
     towards_light,
 )
-from oddspike.simulator.rendering.vectors import LANES
 
 _BAND_SAMPLES = 200_000
 """A large frame is drawn in bands of rows, whose samples stay in the processor's cache."""
@@ -33,8 +33,8 @@ class Rasteriser:
         light = (*towards_light(scenario), scenario.light.ambient, *fog_line(scenario, frustum))
         optics = np.array([*lens, *light, scenario.backdrop.brightness], np.float32)
         band = min(max(_BAND_SAMPLES // (width * per_pixel), 8), height)
-        samples = np.zeros((band * per_pixel, width + LANES), np.int64)
-        self._cells = np.ones((height, -(-width // LANES)), np.uint8)
+        samples = np.zeros((band * per_pixel, width + WIDE_LANES), np.int64)
+        self._cells = np.ones((height, -(-width // WIDE_LANES)), np.uint8)
         self._bands = [
             (samples, self._cells, top, min(top + band, height), optics)
             for top in range(0, height, band)

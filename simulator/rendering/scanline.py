@@ -8,7 +8,7 @@ high bits down. The depth test is then a maximum, and a step along a row is one 
 import numpy as np
 
 from oddspike.jit import kernel
-from oddspike.simulator.rendering.vectors import LANES, drain, raise_to_ramp
+from oddspike.lanes import WIDE_LANES, load, maximum, store
 
 _SHADE_BITS, _PART_BITS = 20, 16
 _NEAR_SHIFT = _SHADE_BITS + _PART_BITS
@@ -16,6 +16,7 @@ _GUARD = 8192.0  # room for rounding errors, so that they never carry into anoth
 _SHADE_LEVELS = 2.0**_SHADE_BITS - 2 * _GUARD
 _NEAR_LEVELS = 2.0**26
 _F, _U = np.float32, np.uint64  # an unsigned index needs no check for wrapping round
+_RAMP = np.arange(WIDE_LANES, dtype=np.int64)
 
 
 @kernel
@@ -88,7 +89,7 @@ def _fill(
     samples: np.ndarray,
 ) -> None:
     """Scan each triangle from top to bottom."""
-    stride, width = samples.shape[1], samples.shape[1] - LANES
+    stride, width, ramp = samples.shape[1], samples.shape[1] - WIDE_LANES, load(_RAMP, 0)
     for face in kept:
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         a, b = (b, a) if screen[1, b] < screen[1, a] else (a, b)
@@ -117,10 +118,12 @@ def _fill(
             key = np.int64(wa + _GUARD + across * w_dx + down * w_dy) << _NEAR_SHIFT
             key += (part << _SHADE_BITS) + np.int64(sa + across * s_dx + down * s_dy)
             at, left = (row - top) * stride + np.int64(min(first, width)), np.int64(stop - first)
-            raise_to_ramp(samples, at, left, key, step)
-            while left > LANES:
-                at, left, key = at + LANES, left - LANES, key + LANES * step
-                raise_to_ramp(samples, at, left, key, step)
+            while True:  # testing first would cost a mispredicted branch for each empty span
+                keys = (key + ramp * step) & (left > ramp)
+                store(samples, at, maximum(load(samples, at), keys))
+                if left <= WIDE_LANES:
+                    break
+                at, left, key = at + WIDE_LANES, left - WIDE_LANES, key + WIDE_LANES * step
 
 
 @kernel
@@ -140,7 +143,7 @@ def _mark(screen: np.ndarray, n: int, per_pixel: int, cells: np.ndarray) -> tupl
             top, bottom = min(top, screen[1, v]), max(bottom, screen[1, v])
     n_rows, n_cols = cells.shape
     rows = range(int(max(top / per_pixel, 0)), int(min(bottom / per_pixel + 1, n_rows)))
-    cols = range(int(max(left / LANES, 0)), int(min(right / LANES + 1, n_cols)))
+    cols = range(int(max(left / WIDE_LANES, 0)), int(min(right / WIDE_LANES + 1, n_cols)))
     for row in rows:
         for col in cols:
             cells[row, col] = 1
@@ -198,6 +201,21 @@ def draw(
 
 
 @kernel
+def _drain(samples: np.ndarray, first: int, n_rows: int, tally: np.ndarray) -> None:
+    """Clear a cell's samples. Tally each pixel's nearest, its sum of shades, and its hits."""
+    best = total = hits = load(_RAMP, 0) & 0
+    for row in range(n_rows):
+        at = first + row * samples.shape[1]
+        keys = load(samples, at)
+        store(samples, at, 0)
+        best, hits = maximum(best, keys), hits - (keys > 0)
+        total = total + (keys & 2**_SHADE_BITS - 1)
+    store(tally, 0, best)
+    store(tally, WIDE_LANES, total)
+    store(tally, 2 * WIDE_LANES, hits)
+
+
+@kernel
 def resolve(
     samples: np.ndarray,
     cells: np.ndarray,
@@ -217,18 +235,18 @@ def resolve(
     Cells with an agent in them stay marked, so that the next frame wipes it.
     """
     stride, per_pixel, n = samples.shape[1], int(optics[3]), 0
-    width, near_unit, share = stride - LANES, 1 / (_NEAR_LEVELS * optics[4]), 1 / per_pixel
-    tally, marked = np.empty((3, LANES), np.int64), np.empty(cells.shape[1] + 1, np.int64)
+    width, near_unit, share = stride - WIDE_LANES, 1 / (_NEAR_LEVELS * optics[4]), 1 / per_pixel
+    tally, marked = np.empty((3, WIDE_LANES), np.int64), np.empty(cells.shape[1] + 1, np.int64)
     for row in range(top, bottom):
         n_marked = 0
         for cell in range(cells.shape[1]):
             marked[_U(n_marked)] = cell
             n_marked += cells[_U(row), cell]
         for i in range(n_marked):
-            left, covered = marked[i] * LANES, 0
+            left, covered = marked[i] * WIDE_LANES, 0
             first = (row - top) * per_pixel * stride + left
-            drain(samples, first, per_pixel, 2**_SHADE_BITS - 1, tally)
-            for lane in range(min(LANES, width - left)):
+            _drain(samples, first, per_pixel, tally)
+            for lane in range(min(WIDE_LANES, width - left)):
                 pixel = _U(row * width + left + lane)
                 best, total, hits = tally[0, lane], tally[1, lane], tally[2, lane]
                 shade = (total - hits * _GUARD) * (1 / _SHADE_LEVELS)
