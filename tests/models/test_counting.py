@@ -45,6 +45,12 @@ def test_layers_by_hand():
     assert found == {"0": 2 * 64 * 6 * 18, "1": 384, "2": 384, "3": 2 * 16 * 24, "5": 2 * 64 * 5}
 
 
+def test_layers_that_no_baseline_uses_are_counted_too():
+    module = nn.Sequential(nn.Conv3d(1, 2, 3), nn.GELU(), nn.Flatten(2), nn.Conv1d(2, 5, 4))
+    found = {layer.name: layer.ops for layer in count_ops(module, [torch.ones(1, 1, 4, 4, 4)])}
+    assert found == {"0": 2 * 8 * 2 * 27, "1": 16, "3": 2 * 5 * 5 * 8}
+
+
 def test_table_5_for_dense_layers_is_the_count_of_torch_less_one_addition_for_each_output():
     twin, images = DenseGenerator(SparseGenerator(1, 1)), torch.ones(1, 1, 128, 128)
     levels = [level.dense() for level in measure(Sites(images[0] > 0))]
