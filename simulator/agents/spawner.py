@@ -126,9 +126,9 @@ class Spawner:
 
 
 def check_anomalies(scenario: Scenario, clips: Iterable[Clip]) -> None:
-    """Raise ``OddspikeError`` if any clip's anomaly would not show. It renders nothing."""
+    """Raise ``OddspikeError`` if a variant of an anomaly would not show in its first clip."""
     for clip in clips:
-        if clip.kind in scenario.anomalies:
+        if clip.index < len(scenario.anomalies.get(clip.kind, ())):
             Spawner(scenario, clip, Frustum(scenario), 0.0)
 
 
