@@ -260,20 +260,20 @@ def report(**given: Any) -> None:
 
 @commands.command()
 @argument("file")
-@options.out("DIR", "The folder for the cells, the table and the report.")
-@option("--model", "models", multiple=True, metavar="NAME", help="Only this model's cells.")
+@options.out("DIR", "The folder for the trials, the table and the report.")
+@option("--model", "models", multiple=True, metavar="NAME", help="Only this model's trials.")
 @option("--scenario", "scenarios", multiple=True, metavar="NAME", help="Only this scenario's.")
 @option("--seed", "seeds", type=int, multiple=True, metavar="N", help="Only this seed's.")
 @option("--data", metavar="ROOT", help="Use ROOT/NAME, where it exists, for a scenario NAME.")
 @options.workers
 @options.scheduler
-@option("--force", is_flag=True, help="Make the chosen cells again, even if they are finished.")
+@option("--force", is_flag=True, help="Make the chosen trials again, even if they are finished.")
 @options.as_json
 def sweep(**given: Any) -> int:
     """Run a TOML grid of scenarios, models and seeds.
 
-    Finished cells are kept and reused. --model, --scenario and --seed may be repeated; the table
-    always covers every finished cell of the grid.
+    Finished trials are kept and reused. --model, --scenario and --seed may be repeated; the table
+    always covers every finished trial of the grid.
     """
     result = _call("sweep", partial(printing.sweep, given["out"]), **given)
     return FAILED_STATUS if result["this_time"]["failed"] else 0

@@ -135,7 +135,7 @@ def run(out: str, result: Result) -> str:
 
 
 def sweep(out: str, result: Result) -> str:
-    scenarios = list(dict.fromkeys(cell["scenario"] for cell in result["cells"]))
+    scenarios = list(dict.fromkeys(trial["scenario"] for trial in result["cells"]))
     rows = [
         [
             row["variant"] + ("" if row["complete"] else " *"),
@@ -148,14 +148,14 @@ def sweep(out: str, result: Result) -> str:
     ]
     lines = [_table(["AUROC", *scenarios, "mean", "ops/50 ms", "training CPU-s"], rows), ""]
     if not all(row["complete"] for row in result["table"]):
-        lines.append("* Some of its cells are not finished.")
+        lines.append("* Some of its trials are not finished.")
     lines += [
-        f"{cell['variant']} on {cell['scenario']}, seed {cell['seed']}, failed: {cell['error']}"
-        for cell in result["cells"]
-        if cell["status"] == "failed"
+        f"{trial['variant']} on {trial['scenario']}, seed {trial['seed']}, failed: {trial['error']}"
+        for trial in result["cells"]
+        if trial["status"] == "failed"
     ]
     lines.append(
-        "Cells: {made} made, {reused} reused, {failed} failed.".format(**result["this_time"])
+        "Trials: {made} made, {reused} reused, {failed} failed.".format(**result["this_time"])
     )
     return "\n".join([*lines, f"Report: {Path(out) / 'report.html'}"])
 

@@ -3,15 +3,13 @@
 import logging
 import os
 import signal
+import subprocess
 import sys
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from types import ModuleType
+from contextlib import ExitStack, contextmanager
 from typing import Any
-
-from tqdm import tqdm
 
 from oddspike.errors import OddspikeError, OddspikeWarning, notify
 
@@ -49,8 +47,9 @@ def run_jobs(
 ) -> Generator[tuple[int, Any], None, None]:
     """Call ``function(*job)`` for each job; yield its index and its result as it finishes.
 
-    With one worker and no scheduler, the jobs run in this process. A job that fails raises its
-    error, or, with ``keep_going``, yields it. A job whose worker dies is run again, at last alone.
+    They run on the Dask ``scheduler`` at that address, or else on ``workers`` local processes; one
+    worker is this process. A job that fails raises its error, or, with ``keep_going``, yields it.
+    A job whose worker dies is run again, and fails only if it also ends a worker when run alone.
     """
     if workers is not None and workers < 1:
         raise OddspikeError(f"the number of workers must be at least 1, not {workers}.")
@@ -61,8 +60,8 @@ def run_jobs(
         if scheduler is None and n_workers == 1:
             outcomes: Any = ((i, _attempt(function, job)) for i, job in enumerate(jobs))
         else:
-            client = stack.enter_context(_remote(scheduler) if scheduler else _local(n_workers))
-            outcomes = _gather(client, function, jobs)
+            address = scheduler or stack.enter_context(_local(n_workers))
+            outcomes = _gather(stack.enter_context(_connected(address)), function, jobs)
         for index, (result, notes) in outcomes:
             for note in notes:
                 notify(note)
@@ -134,69 +133,62 @@ class _Job:
             return _attempt(self._function, self._arguments)
 
 
-def dask_setup(_worker: Any) -> None:
-    """Dask calls this in each local worker, which is to end without a word when we stop it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to the workers too
-    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which would be reported lost
-
-
 @contextmanager
-def _local(n_workers: int) -> Iterator[Any]:
-    import dask
-    from distributed import Client, LocalCluster
+def _local(n_workers: int) -> Iterator[str]:
+    """Start a cluster in an interpreter of its own, and give its scheduler's address.
 
-    with (
-        _plain_children(),
-        dask.config.set(_LOCAL_CONFIG),
-        LocalCluster(
-            n_workers=n_workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            # Without an address, the scheduler's web server takes port 8787 even when it is off.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            dashboard_address=None,
-            memory_limit=0,
-            silence_logs=logging.CRITICAL + 1,
-            env={"ODDSPIKE_PROGRESS": "0"},
-            preload=[__name__],
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        try:
-            yield client
-            # Dask fails to close a cluster while it is replacing a worker that died.
-            with suppress(TimeoutError):
-                client.wait_for_workers(n_workers, timeout=WORKER_TIMEOUT_S)
-        except BaseException:
-            # Closing would first wait for jobs that nobody wants any more.
-            for nanny in cluster.workers.values():
-                nanny.close_gracefully()
-                if pid := nanny.pid:
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGTERM)
-            raise
-
-
-@contextmanager
-def _plain_children() -> Iterator[None]:
-    """Start workers without the user's script, and undo Dask's changes to our environment.
-
-    A spawned process first runs its parent's main module, which would start a cluster of its own
-    unless the script guards against that.
+    Workers spawned from this process would first run the user's script again.
     """
-    main, environment = sys.modules["__main__"], dict(os.environ)
-    sys.modules["__main__"] = ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
-        for name in set(os.environ) - set(environment):
-            del os.environ[name]
-        os.environ.update(environment)
+    code = "import sys; sys.path[:] = sys.argv[2:]; "
+    code += f"from {__name__} import _serve; _serve(int(sys.argv[1]))"
+    quiet = "-Wignore:resource_tracker"  # which frees the semaphores of workers that were stopped
+    with subprocess.Popen(
+        [sys.executable, quiet, "-c", code, str(n_workers), *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,  # so that a terminal's Ctrl-C reaches this process alone
+    ) as server:
+        try:
+            if not (address := server.stdout and server.stdout.readline().strip()):
+                raise OddspikeError("the local Dask cluster did not start. Use --workers 1.")
+            yield address
+        finally:
+            os.killpg(server.pid, signal.SIGTERM)
+
+
+def _serve(n_workers: int) -> None:
+    """Print the address of a new cluster, and keep it until the parent process closes stdin."""
+
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        os.killpg(0, signal.SIGTERM)
+
+    (watcher := threading.Thread(target=end_with_parent, daemon=True)).start()
+    parent = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what jobs print goes to stderr
+
+    import dask
+    from distributed import LocalCluster
+
+    dask.config.set(_LOCAL_CONFIG)
+    cluster = LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        # Without an address, the scheduler's web server takes port 8787 even when it is off.
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        dashboard_address=None,
+        memory_limit=0,
+        silence_logs=logging.CRITICAL + 1,
+        env={"ODDSPIKE_PROGRESS": "0"},
+    )
+    print(cluster.scheduler_address, file=parent, flush=True)
+    watcher.join()
 
 
 @contextmanager
-def _remote(address: str) -> Iterator[Any]:
+def _connected(address: str) -> Iterator[Any]:
     from distributed import Client
 
     try:

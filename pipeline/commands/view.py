@@ -12,8 +12,8 @@ from oddspike.pipeline.detectors.assessment import score_feed
 from oddspike.pipeline.detectors.loading import load
 from oddspike.progress import progress
 from oddspike.recording import WINDOW_US, make_events
-from oddspike.report.animations.animation import develop
-from oddspike.report.animations.frame_buffer import Reel
+from oddspike.report.animations.animation import render_gif
+from oddspike.report.animations.frame_buffer import FrameBuffer
 
 _MIN_FRAMES = 20
 
@@ -54,21 +54,22 @@ def view(
         frame_us = round(frame_ms * 1e3)
     else:
         raise OddspikeError(f"--frame-ms must be from 0.001 to 60000, not {frame_ms:g}.")
-    reel = Reel(source.sensor_size, origin_us, span_us, intervals_of(file, **reading), frame_us)
+    intervals = intervals_of(file, **reading)
+    frames = FrameBuffer(source.sensor_size, origin_us, span_us, intervals, frame_us)
     if detector is not None:
         feed = Feed(file, detector.sensor_size, sensor_size, resize=resize, **reading)
         for scores in progress(score_feed(detector, feed), "scoring", unit="chunk"):
-            reel.add_scores(scores, detector.sensor_size)
+            frames.add_scores(scores, detector.sensor_size)
             if len(scores) and scores.t_end_us[-1] >= origin_us + span_us[1]:
                 break
     for block in progress(source.columns(), "drawing", unit="chunk"):
-        reel.add_events(make_events(*(block[name] for name in "xytp")), block.get("anomalous"))
+        frames.add_events(make_events(*(block[name] for name in "xytp")), block.get("anomalous"))
         if block["t"][-1] >= origin_us + span_us[1]:
             break
-    develop(reel, detector.calibration.threshold if detector else None).save(out, force)
+    render_gif(frames, detector.calibration.threshold if detector else None).save(out, force)
     return {
         "out": str(out),
-        "frames": len(reel),
+        "frames": len(frames),
         "frame_ms": frame_us / 1e3,
         "start_s": span_us[0] / 1e6,
         "end_s": span_us[1] / 1e6,

@@ -156,6 +156,3 @@ class _Screen:
         for slot, point in enumerate(points):
             ink, width = (ALARM, 2) if buffer.alarm[slot] else (_SOFT, 1)
             draw.line([points[max(slot - 1, 0)], point], ink, width)
-
-
-develop = render_gif

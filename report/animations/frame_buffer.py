@@ -94,6 +94,3 @@ class FrameBuffer:
         return sorted(
             {i.kind for i in self.intervals if i.start_us < end_us and start_us < i.end_us}
         )
-
-
-Reel = FrameBuffer

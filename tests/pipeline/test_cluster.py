@@ -12,17 +12,19 @@ from oddspike.pipeline import cluster
 from oddspike.pipeline.cluster import run_jobs
 
 SCRIPT = """
-import os, warnings
+import os, sys, warnings
 from oddspike.errors import notify
 from oddspike.pipeline.cluster import run_jobs
 
 def job(n):
     notify(f"note {n}")
+    print("this must not reach stdout")
     return os._exit(1) if n == 2 else 1 / n
 
-before = dict(os.environ)
+before, results = dict(os.environ), {}
 with warnings.catch_warnings(record=True) as notes:
-    results = dict(run_jobs(job, [(4,), (0,), (2,)], 2, keep_going=True))
+    for index, results[index] in run_jobs(job, [(4,), (0,), (2,)], 2, keep_going=True):
+        assert sys.modules["__main__"].job is job
 print(results[0], type(results[1]).__name__, "died" in str(results[2]))
 print(sorted(str(note.message) for note in notes), before == dict(os.environ))
 """
@@ -36,8 +38,7 @@ def test_a_script_with_no_main_guard_gets_results_errors_and_notes(tmp_path):
 
 def test_a_job_that_waits_behind_one_that_ends_its_worker_is_not_blamed():
     jobs = [(os._exit, 1), (math.sqrt, 4), (math.sqrt, 9)]
-    with cluster._local(1) as client:
-        address = client.scheduler.address
+    with cluster._local(1) as address:
         results = dict(run_jobs(lambda f, x: f(x), jobs, scheduler=address, keep_going=True))
     assert "died" in str(results.pop(0))
     assert results == {1: 2.0, 2: 3.0}

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -207,17 +208,21 @@ def test_the_users_cluster_gives_the_same_numbers_though_a_worker_is_killed(
         assert figures(remote.result(120)) == figures(local)
 
 
-def test_ctrl_c_ends_the_local_cluster_and_loses_no_trial(write_grid):
+@pytest.mark.parametrize(
+    ("stop", "status", "said"),
+    [(signal.SIGINT, 130, "oddspike: stopped."), (signal.SIGKILL, -signal.SIGKILL, "")],
+)
+def test_the_local_cluster_ends_with_the_command(write_grid, stop, status, said):
     grid = write_grid()
     words = ["oddspike.cli", "sweep", grid, "--out", grid.parent / "out", "--workers", 2]
-    with trial_held(grid, 2) as finished, started(*words, stderr=subprocess.PIPE) as command:
+    options = {"stderr": subprocess.PIPE, "start_new_session": True}
+    with trial_held(grid, 2) as finished, started(*words, **options) as command:
         wait_for(lambda: len(finished()) == 2)
         family = [parent := psutil.Process(command.pid), *parent.children(recursive=True)]
         assert {c.laddr.ip for each in family for c in each.net_connections()} == {"127.0.0.1"}
-        for each in family:  # as a terminal does
-            each.send_signal(signal.SIGINT)
-        assert command.communicate(timeout=60)[1].strip() == "oddspike: stopped."
-        assert command.returncode == 130
+        os.killpg(command.pid, stop)  # as a terminal does
+        assert command.communicate(timeout=60)[1].strip() == said
+        assert command.returncode == status
         wait_for(lambda: not any(p.is_running() and p.status() != "zombie" for p in family))
     assert sweep(grid)["this_time"] == {"made": 1, "reused": 2, "failed": 0}
 
