@@ -33,7 +33,7 @@ def held(groups: set[int]) -> dict[str, int]:
 
 
 def count_leaks(n_runs: int) -> None:
-    constants = (np.full(4, n) for n in (4095, 4096, 1, 0))
+    constants = (np.full(4, n) for n in (4095, 4095, 1, 0))
     layer = Layer("a", (4, 1, 1), (Dense(INPUT, 2 * np.eye(4, dtype=int)),), *constants)
     network, inputs = Network((4, 1, 1), (layer,), ("a",)), Spikes.from_dense(np.ones((5, 4, 1, 1)))
     groups: set[int] = set()

@@ -5,22 +5,16 @@ import math
 import numpy as np
 
 from oddspike.errors import OddspikeError
-from oddspike.memoryless import has_current as has_current
-from oddspike.memoryless import is_memoryless as is_memoryless
 from oddspike.network import INPUT, AnyLayer, Conv, GradedLayer, Network, Projection, Shape
 from oddspike.registers import (
-    DECAY_UNIT,
     MAX_BIAS_EXPONENT,
     MAX_BIAS_MANTISSA,
+    MAX_DECAY,
     MAX_GRADED,
     MAX_SHIFT,
-    MAX_VOLTAGE,  # noqa: F401
     MAX_VTH,
     MAX_WEIGHT,
     MIN_WEIGHT,
-    NO_CURRENT,
-    WEIGHT_SCALE,  # noqa: F401
-    per_channel,  # noqa: F401
     sends_values,
     weight_sums,
 )
@@ -46,10 +40,6 @@ def longest_delays(network: Network) -> dict[str, int]:
     }
 
 
-def is_graded(network: Network, projection: Projection) -> bool:
-    return sends_values(network, projection.source)
-
-
 def total_weight(projection: Projection) -> int:
     """The largest sum of the magnitudes of one neuron's weights."""
     negative, positive = weight_sums(projection)
@@ -58,7 +48,8 @@ def total_weight(projection: Projection) -> int:
 
 def fits_float32(network: Network, projection: Projection) -> bool:
     """Whether a projection adds up binary spikes to no more than float32 holds exactly."""
-    return not is_graded(network, projection) and total_weight(projection) <= 2**FLOAT32_BITS
+    is_binary = not sends_values(network, projection.source)
+    return is_binary and total_weight(projection) <= 2**FLOAT32_BITS
 
 
 def split_bias(bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +70,7 @@ def conv_shape(conv: Conv, source: Shape) -> Shape:
 
 
 def check_network(network: Network) -> None:
-    """Refuse a network that the chip could not run as it is written."""
+    """Raise ``OddspikeError``, naming the layer, if a shape is wrong or a register overflows."""
     known = shapes(network)
     if len(known) != len(network.layers) + 1:
         raise OddspikeError(f"every layer needs a name of its own, other than {INPUT!r}.")
@@ -122,7 +113,7 @@ def _within(values: np.ndarray, low: int, high: int) -> bool:
 
 def _neuron_problem(layer: AnyLayer) -> str | None:
     most_bias = MAX_BIAS_MANTISSA << MAX_BIAS_EXPONENT
-    limits = {"du": NO_CURRENT, "dv": DECAY_UNIT, "vth": MAX_VTH, "bias": most_bias}
+    limits = {"du": MAX_DECAY, "dv": MAX_DECAY, "vth": MAX_VTH, "bias": most_bias}
     if isinstance(layer, GradedLayer):
         limits = {"vth": MAX_GRADED, "bias": MAX_GRADED}
         if np.ndim(layer.vth):

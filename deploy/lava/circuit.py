@@ -41,7 +41,7 @@ _LONGEST_HOP = 64
 class Circuit:
     """A network's populations and the synapses between them, fed from the port ``source``.
 
-    The port ``outputs[name]`` gives a layer's step ``t`` at Lava's step ``t + lags(network)[name]``.
+    The port ``outputs[name]`` gives a layer's spikes ``lags(network)[name]`` steps late.
 
     Every sum and every comparison with a threshold is done by a stock process: ``Sparse``,
     ``DelaySparse``, ``Dense``, ``Conv``, ``LIF`` and ``GradedReluVec``. The last has no bias, so a

@@ -71,6 +71,9 @@ def test_a_weight_that_is_changed_in_place_reaches_the_next_engine():
         ({"conv": {"source": "b"}}, "'b' is not a layer"),
         ({"vth": np.array([2**17])}, "vth must lie between"),
         ({"du": np.array([4096])}, "du must lie between"),
+        ({"dv": np.array([4096])}, "dv must lie between 0 and 4095"),
+        ({"conv": {"shift": 25}}, "shift from 'input' must be"),
+        ({"bias": np.zeros((1, 3, 2), int)}, "bias must hold one integer for each"),
         ({"bias": np.array([4097])}, "power of two"),
     ],
 )

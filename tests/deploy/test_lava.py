@@ -27,9 +27,10 @@ pytestmark = pytest.mark.skipif(not lava_can_run(), reason="Lava is not installe
 @pytest.mark.parametrize("seed", range(12))
 def test_random_networks_give_the_same_spikes_and_voltages(seed, random_case):
     network, inputs, (_, voltages, _) = random_case(seed)
-    config = "Loihi1SimCfg" if seed % 4 < 2 else "Loihi2SimCfg"
+    config = "Loihi1SimCfg" if seed % 8 < 4 else "Loihi2SimCfg"
+    unroll = seed % 4 < 2  # so that binary and graded networks each run as Sparse and as Conv
     fast, done = FastEngine(network), 0
-    with LavaEngine(network, config, unroll_convolutions=seed % 2, keep_voltages=True) as lava:
+    with LavaEngine(network, config, unroll_convolutions=unroll, keep_voltages=True) as lava:
         for step in range(inputs.n_steps + 1):
             last = step == inputs.n_steps
             found = lava.finish() if last else lava.run(inputs.steps(step, step + 1))
