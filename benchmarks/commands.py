@@ -41,7 +41,7 @@ COMMANDS = {
     "evaluate": "evaluate MODEL DATA",
     "deploy --steps 2": "deploy MODEL DATA --steps 2",
     "run, `event-rate` alone": "run DATA --model event-rate --baseline none --out OUT",
-    "sweep, one `event-rate` cell": "sweep GRID --workers 1 --out OUT",
+    "sweep, one `event-rate` trial": "sweep GRID --workers 1 --out OUT",
 }
 SIMULATE = "simulate SCENARIO --set dataset.train_s=SECONDS --out OUT --workers 1"
 ONCE = {

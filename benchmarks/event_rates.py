@@ -28,10 +28,10 @@ def counts_and_labels(recording):
 
 
 def draw(name, clips, histogram, trace):
-    counts, odd = (np.concatenate(column) for column in zip(*clips, strict=True))
+    counts, anomalous = (np.concatenate(column) for column in zip(*clips, strict=True))
     edges = np.linspace(0, counts.max(), 41)
     shares = []
-    for (label, colour), chosen in zip(COLOURS.items(), (~odd, odd), strict=True):
+    for (label, colour), chosen in zip(COLOURS.items(), (~anomalous, anomalous), strict=True):
         shares.append(np.histogram(counts[chosen], edges)[0] / counts[chosen].size)
         histogram.stairs(shares[-1], edges, fill=True, alpha=0.5, color=colour, label=label)
     overlap = np.minimum(*shares).sum()

@@ -82,16 +82,16 @@ def main():
     parser.add_argument("data", type=Path)
     args = parser.parse_args()
     errors, flops, beyond = defaultdict(dict), {}, {}
-    for cell in json.loads((args.sweep / "results.json").read_bytes())["cells"]:
-        if cell["status"] != "done" or cell["seed"] != 0 or cell["spiking"]:
+    for trial in json.loads((args.sweep / "results.json").read_bytes())["cells"]:
+        if trial["status"] != "done" or trial["seed"] != 0 or trial["spiking"]:
             continue
-        detector = oddspike.load(args.sweep / cell["folder"])
+        detector = oddspike.load(args.sweep / trial["folder"])
         if isinstance(detector.model, SurfaceModel):
-            clips = normal_clips(args.data / cell["scenario"])
-            errors[cell["variant"]][cell["scenario"]] = error_shares(detector, clips)
-            if cell["variant"] in SPARSE:
-                flops[cell["variant"], cell["scenario"]] = layer_flops(detector, clips)
-                beyond[cell["variant"], cell["scenario"]] = share_beyond_support(detector, clips)
+            clips = normal_clips(args.data / trial["scenario"])
+            errors[trial["variant"]][trial["scenario"]] = error_shares(detector, clips)
+            if trial["variant"] in SPARSE:
+                flops[trial["variant"], trial["scenario"]] = layer_flops(detector, clips)
+                beyond[trial["variant"], trial["scenario"]] = share_beyond_support(detector, clips)
     print("Squared error, as a share of copying's (and of predicting silence's):")
     for name, row in errors.items():
         print(f"| `{name}` |", *(f"{s} {a:.2f} ({b:.2f}) |" for s, (a, b) in row.items()))

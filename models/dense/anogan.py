@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from oddspike.model import FitOptions
 from oddspike.models.dense.layers import double, head
-from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.surfaces.encoding import CropSampler
 from oddspike.models.surfaces.model import SurfaceModel
 from oddspike.models.surfaces.network import CELL_PX, SurfaceNetwork, SurfaceSettings
 from oddspike.models.training.loop import Objective
@@ -58,17 +58,17 @@ class AnoGanNetwork(SurfaceNetwork):
         self.critic = nn.Sequential(_features(channels), _summary(1))
         self.encoder = nn.Sequential(_features(channels), _summary(_CODE_SIZE))
 
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
         return _joined(self.generator(self.encoder(_tiles(frames))), frames)
 
-    def forward(self, frames: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        cells, estimate = super().forward(frames, place)
+    def forward(self, frames: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        cells, estimate = super().forward(frames, position)
         if self.settings.residual == "feature":
             error = self._feature_error(_tiles(frames), _tiles(estimate))
             cells = torch.cat([_joined(error, frames), cells[:, 1:]], 1)
         return cells, estimate
 
-    def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
+    def learn(self, crops: CropSampler, held_out: CropSampler, options: FitOptions) -> None:
         """From a random start, the GAN collapses in the few steps that a CPU affords.
 
         So its generator first learns as the decoder of an autoencoder with a noisy code.
@@ -76,16 +76,16 @@ class AnoGanNetwork(SurfaceNetwork):
         rate = self.settings.learning_rate
         both = [*self.encoder.parameters(), *self.generator.parameters()]
         start = [Objective(both, self._autoencoder_loss, 2 * rate)]
-        self.descend(start, None, clips, held_out, options, _WARM_START_LENGTH)
-        game = [
+        self.optimise(start, None, crops, held_out, options, _WARM_START_LENGTH)
+        adversarial = [
             Objective(self.critic.parameters(), self._critic_loss, rate, momentum=0.0),
             Objective(self.generator.parameters(), self._generator_loss, rate / 10, momentum=0.0),
         ]
-        self.descend(game, None, clips, held_out, options)
+        self.optimise(adversarial, None, crops, held_out, options)
         mapping = [Objective(self.encoder.parameters(), self._encoder_loss, rate)]
-        self.descend(mapping, self._encoder_loss, clips, held_out, options)
+        self.optimise(mapping, self._encoder_loss, crops, held_out, options)
 
-    def _autoencoder_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _autoencoder_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         real = _tiles(frames)
         code = self.encoder(real)
         logits = self.generator(code + _CODE_NOISE * torch.randn_like(code))
@@ -94,7 +94,7 @@ class AnoGanNetwork(SurfaceNetwork):
     def _fakes(self, like: Tensor) -> Tensor:
         return self.generator(torch.randn(len(like), _CODE_SIZE, 1, 1).to(like)).sigmoid()
 
-    def _critic_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _critic_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         real = _tiles(frames)
         with torch.no_grad():
             fake = self._fakes(real)
@@ -105,10 +105,10 @@ class AnoGanNetwork(SurfaceNetwork):
         fake_value, real_value = self.critic(torch.cat([fake, real])).chunk(2)
         return fake_value.mean() - real_value.mean() + _PENALTY_WEIGHT * penalty
 
-    def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _generator_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         return -self.critic(self._fakes(_tiles(frames))).mean()
 
-    def _encoder_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _encoder_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         real = _tiles(frames)
         fake = self.generator(self.encoder(real)).sigmoid()
         return F.mse_loss(fake, real) + self._feature_error(real, fake).mean()

@@ -28,7 +28,7 @@ class AutoencoderNetwork(SurfaceNetwork):
             head(16, channels),
         )
 
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
         return self.decoder(self.encoder(frames))
 
 

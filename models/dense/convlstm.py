@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from oddspike.models.dense.layers import ConvLstm, double, halve, head, silence
+from oddspike.models.dense.layers import ConvLstm, double, halve, head, zero_state
 from oddspike.models.dense.recurrent import RecurrentNetwork
 from oddspike.models.surfaces.model import SurfaceModel
 from oddspike.models.surfaces.network import SurfaceSettings
@@ -24,10 +24,12 @@ class ConvLstmNetwork(RecurrentNetwork):
         self.lstms = nn.ModuleList(ConvLstm(a, b) for a, b in pairwise([32, *_TEMPORAL_WIDTHS]))
         self.decoder = nn.Sequential(double(32, 32), double(32, 16), head(16, settings.polarities))
 
-    def rest(self, place: Tensor) -> tuple[Tensor, ...]:
-        return tuple(silence(place, width, _STRIDE) for width in _TEMPORAL_WIDTHS for _ in range(2))
+    def initial_state(self, position: Tensor) -> tuple[Tensor, ...]:
+        return tuple(
+            zero_state(position, width, _STRIDE) for width in _TEMPORAL_WIDTHS for _ in range(2)
+        )
 
-    def step(self, surface: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def step(self, surface: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         features, after = self.encoder(surface), []
         for lstm, out, cell in zip(self.lstms, state[::2], state[1::2], strict=True):
             features, cell = lstm([features], out, cell)

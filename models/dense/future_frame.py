@@ -45,17 +45,17 @@ class FutureFrameNetwork(SurfaceNetwork):
         self.generator = UNet(settings.history * settings.polarities + 2, settings.polarities)
         self.discriminator = PatchGan(2 * settings.polarities)
 
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
-        return self.generator(torch.cat([frames[:, : -self.settings.polarities], place], 1))
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
+        return self.generator(torch.cat([frames[:, : -self.settings.polarities], position], 1))
 
     def objectives(self) -> list[Objective]:
         rate = self.settings.learning_rate
         generator = Objective(self.generator.parameters(), self._generator_loss, rate)
         return [generator, self.discriminator.objective()]
 
-    def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _generator_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         *_, last, actual = frames.split(self.settings.polarities, 1)
-        logits = self.logits(frames, place)
+        logits = self.logits(frames, position)
         estimate = logits.sigmoid()
         edges = [F.l1_loss(estimate.diff(dim=d).abs(), actual.diff(dim=d).abs()) for d in (2, 3)]
         return (

@@ -48,7 +48,7 @@ class ConvLstm(nn.Module):
         return show * cell.tanh(), cell
 
 
-def silence(like: Tensor, channels: int, stride: int) -> Tensor:
+def zero_state(like: Tensor, channels: int, stride: int) -> Tensor:
     """Zeros for a layer whose sides are those of the images ``like``, divided by ``stride``."""
     batch, _, height, width = like.shape
     return like.new_zeros(batch, height // stride, width // stride, channels).permute(0, 3, 1, 2)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from oddspike.models.dense.layers import ConvLstm, halve, head, silence
+from oddspike.models.dense.layers import ConvLstm, halve, head, zero_state
 from oddspike.models.dense.recurrent import RecurrentNetwork
 from oddspike.models.surfaces.model import SurfaceModel
 from oddspike.models.surfaces.network import SurfaceSettings
@@ -21,7 +21,7 @@ class PredNetNetwork(RecurrentNetwork):
     def __init__(self, settings: SurfaceSettings) -> None:
         super().__init__(settings)
         self.error_widths = errors = (8 * settings.polarities, *(2 * w for w in _WIDTHS[1:]))
-        above = (*_WIDTHS[1:], 2)  # the top layer is given the place instead
+        above = (*_WIDTHS[1:], 2)  # the top layer is given the position instead
         self.lstms = nn.ModuleList(
             ConvLstm(e + a, width) for e, a, width in zip(errors, above, _WIDTHS, strict=True)
         )
@@ -33,21 +33,23 @@ class PredNetNetwork(RecurrentNetwork):
         )
         self.targets = nn.ModuleList(map(halve, errors, _WIDTHS[1:]))
 
-    def rest(self, place: Tensor) -> tuple[Tensor, ...]:
+    def initial_state(self, position: Tensor) -> tuple[Tensor, ...]:
         return tuple(
-            silence(place, channels, 2 << depth)
+            zero_state(position, channels, 2 << depth)
             for widths in (_WIDTHS, _WIDTHS, self.error_widths)
             for depth, channels in enumerate(widths)
         )
 
-    def step(self, surface: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def step(self, surface: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         n = len(_WIDTHS)
         outs, cells, errors = (list(state[i * n : (i + 1) * n]) for i in range(3))
         for i in reversed(range(n)):
             if i + 1 < n:
                 above = F.interpolate(outs[i + 1], scale_factor=2.0)
             else:
-                above = place[..., :: 2**n, :: 2**n].contiguous(memory_format=torch.channels_last)
+                above = position[..., :: 2**n, :: 2**n].contiguous(
+                    memory_format=torch.channels_last
+                )
             outs[i], cells[i] = self.lstms[i]([errors[i], above], outs[i], cells[i])
         logits = self.predictions[0](outs[0])
         errors[0] = _by_sign(F.pixel_unshuffle(surface - logits.sigmoid(), 2))

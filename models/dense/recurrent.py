@@ -20,20 +20,20 @@ class RecurrentNetwork(SurfaceNetwork):
         return 1
 
     @abstractmethod
-    def step(self, surface: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def step(self, surface: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         """The logits of this surface's estimate, then the new state."""
 
-    def forward(self, frames: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        logits, *after = self.step(frames, place, *state)
+    def forward(self, frames: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        logits, *after = self.step(frames, position, *state)
         estimate = logits.sigmoid()
         return self.cells(frames, estimate), estimate, *after
 
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
         """For a clip, from rest. A predictor's first estimate, made from nothing, is left out."""
-        state, estimates = list(self.rest(place)), []
+        state, estimates = list(self.initial_state(position)), []
         for surface in frames.split(self.settings.polarities, 1):
             logits, *state = self.step(
-                surface.contiguous(memory_format=torch.channels_last), place, *state
+                surface.contiguous(memory_format=torch.channels_last), position, *state
             )
             estimates.append(logits)
         return torch.cat(estimates[self.predicts :], 1)

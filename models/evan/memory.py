@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from oddspike.model import FitOptions
-from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.surfaces.encoding import CropSampler
 from oddspike.models.training.loop import Objective, train
 
 HIDDEN = 64
@@ -37,7 +37,9 @@ class MemorySurface(nn.Module):
         """From (..., bins) to (...), scaled to a mean of one half on normal active pixels."""
         return self._code(bins)[..., 0] * self.gain
 
-    def learn(self, clips: Clips, held_out: Clips, sparsity: float, options: FitOptions) -> None:
+    def learn(
+        self, crops: CropSampler, held_out: CropSampler, sparsity: float, options: FitOptions
+    ) -> None:
         """Learn to rebuild the bins, with ``sparsity`` times the code's L1 and L2 norms added."""
 
         def loss(bins: Tensor) -> Tensor:
@@ -45,7 +47,7 @@ class MemorySurface(nn.Module):
             return F.mse_loss(self.decoder(code), bins) + sparsity * (code + code.square()).mean()
 
         rng = np.random.default_rng(options.seed)
-        pool = self._active_pixels(clips, rng)
+        pool = self._active_pixels(crops, rng)
         train(
             self,
             [Objective(self.parameters(), loss, learning_rate=2e-3, momentum=0.5)],
@@ -61,8 +63,8 @@ class MemorySurface(nn.Module):
     def _code(self, bins: Tensor) -> Tensor:
         return self.narrow(self.widen(bins).relu_()).relu()
 
-    def _active_pixels(self, clips: Clips, rng: np.random.Generator) -> Tensor:
-        frames, _ = clips.draw(rng, _POOL_CROPS, self.n_bins, _POOL_CROP_PX)
+    def _active_pixels(self, crops: CropSampler, rng: np.random.Generator) -> Tensor:
+        frames, _ = crops.draw(rng, _POOL_CROPS, self.n_bins, _POOL_CROP_PX)
         bins = as_bins(frames, self.n_bins).reshape(-1, self.n_bins)
         return bins[bins.sum(1) > 0]
 

@@ -17,7 +17,7 @@ from oddspike.models.evan.generator import DenseGenerator, SparseGenerator
 from oddspike.models.evan.memory import HIDDEN, SURFACES, MemorySurface, as_bins
 from oddspike.models.evan.sparse import Sites
 from oddspike.models.surfaces.adversary import PatchGan
-from oddspike.models.surfaces.encoding import Clips
+from oddspike.models.surfaces.encoding import CropSampler
 from oddspike.models.surfaces.network import SurfaceNetwork, SurfaceSettings
 from oddspike.models.training.loop import Objective
 from oddspike.ops import LayerOps
@@ -60,14 +60,14 @@ class EvanNetwork(SurfaceNetwork):
         fitting = _ACTIVE_PER_CALL * len(surfaces) // max(int(np.count_nonzero(surfaces)), 1)
         return fewest if self.settings.dense else min(max(fitting, fewest), _MAX_WINDOWS_PER_CALL)
 
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
-        return self._generate(frames, place)[1]
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
+        return self._generate(frames, position)[1]
 
     def forward_counted(
-        self, frames: Tensor, place: Tensor, *state: Tensor
+        self, frames: Tensor, position: Tensor, *state: Tensor
     ) -> tuple[Sequence[Tensor], tuple[LayerOps, ...]]:
         """Counts on the sites of the forward pass, so that they are found only once."""
-        _, logits, sites = self._generate(frames, place)
+        _, logits, sites = self._generate(frames, position)
         estimate = logits.sigmoid()
         return (self.cells(frames, estimate), estimate), self.varying_ops(frames, sites)
 
@@ -79,19 +79,19 @@ class EvanNetwork(SurfaceNetwork):
         if self.masked:
             memory = self.memory(as_bins(past, settings.history)).permute(0, 3, 1, 2)
         else:
-            heard = Sites(_active(past))
-            bins = heard.gather(frames).unflatten(1, (self.n_windows, -1))[:, :-1].transpose(1, 2)
-            memory = heard.scatter(self.memory(bins.contiguous()))
+            active = Sites(_active(past))
+            bins = active.gather(frames).unflatten(1, (self.n_windows, -1))[:, :-1].transpose(1, 2)
+            memory = active.scatter(self.memory(bins.contiguous()))
         support = _active(memory)
         if settings.dilation_px and not settings.dense:
             latest = _active(past[:, -settings.polarities :])
             support = support | _dilated(latest, settings.dilation_px)
         return memory, support
 
-    def _generate(self, frames: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Sites | None]:
+    def _generate(self, frames: Tensor, position: Tensor) -> tuple[Tensor, Tensor, Sites | None]:
         """The memory surface, the logits that follow from it, and a sparse generator's sites."""
         memory, support = self.condition(frames)
-        images = torch.cat([memory, place], 1) if self.settings.position else memory
+        images = torch.cat([memory, position], 1) if self.settings.position else memory
         if isinstance(self.generator, SparseGenerator):
             sites = Sites(support)
             features = self.generator(sites.gather(images), sites)
@@ -101,10 +101,10 @@ class EvanNetwork(SurfaceNetwork):
         mask = support[:, None].float()
         return memory, self.generator(images * mask, mask) * mask + _SILENT_LOGIT * (1 - mask), None
 
-    def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
+    def learn(self, crops: CropSampler, held_out: CropSampler, options: FitOptions) -> None:
         if isinstance(self.memory, MemorySurface):
-            self.memory.learn(clips, held_out, self.settings.sparsity, options)
-        super().learn(clips, held_out, options)
+            self.memory.learn(crops, held_out, self.settings.sparsity, options)
+        super().learn(crops, held_out, options)
 
     def objectives(self) -> list[Objective]:
         generator = Objective(
@@ -115,12 +115,12 @@ class EvanNetwork(SurfaceNetwork):
         )
         return [generator, self.discriminator.objective()]
 
-    def _generator_loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def _generator_loss(self, frames: Tensor, position: Tensor) -> Tensor:
         actual = frames[:, -self.settings.polarities :]
-        memory, logits, _ = self._generate(frames, place)
-        fooling = self.discriminator.generator_loss(memory, logits.sigmoid(), actual)
+        memory, logits, _ = self._generate(frames, position)
+        adversarial = self.discriminator.generator_loss(memory, logits.sigmoid(), actual)
         mismatch = F.binary_cross_entropy_with_logits(logits, actual)
-        return mismatch + self.settings.adversarial_weight * fooling
+        return mismatch + self.settings.adversarial_weight * adversarial
 
     def exportable(self) -> "EvanNetwork":
         """The masked dense form."""
@@ -137,14 +137,14 @@ class EvanNetwork(SurfaceNetwork):
     def varying_ops(self, frames: Tensor, sites: Sites | None = None) -> tuple[LayerOps, ...]:
         settings = self.settings
         past = frames[:, : -settings.polarities]
-        n_pixels, n_heard = past[:, 0].numel(), int(_active(past).count_nonzero())
+        n_pixels, n_active = past[:, 0].numel(), int(_active(past).count_nonzero())
         learned = settings.surface == "learned"
         products = settings.polarities * (settings.history + 1) * (HIDDEN if learned else 1)
         memory = LayerOps(
             "memory",
-            accumulates=n_heard * settings.polarities * (HIDDEN + 2 if learned else 1),
-            multiply_accumulates=n_heard * products,
-            active_sites=n_heard,
+            accumulates=n_active * settings.polarities * (HIDDEN + 2 if learned else 1),
+            multiply_accumulates=n_active * products,
+            active_sites=n_active,
             sites=n_pixels,
             dense_multiply_accumulates=n_pixels * products,
         )

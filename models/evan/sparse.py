@@ -86,13 +86,13 @@ class Sites:
         return grid
 
     def _rows_at(
-        self, image: Tensor, y: Tensor, x: Tensor, shifts: tuple[int, ...], asker: "Sites"
+        self, image: Tensor, y: Tensor, x: Tensor, shifts: tuple[int, ...], owner: "Sites"
     ) -> Tensor:
         _, height, width = self._grid.shape
         offsets = x.new_tensor([(dy + 1) * width + dx + 1 for dy in shifts for dx in shifts])
-        places = ((image * height + y) * width + x)[:, None] + offsets
-        found = self._grid.view(-1).index_select(0, places.view(-1)).view(places.shape)
-        return asker.padded(found, self.count)
+        positions = ((image * height + y) * width + x)[:, None] + offsets
+        found = self._grid.view(-1).index_select(0, positions.view(-1)).view(positions.shape)
+        return owner.padded(found, self.count)
 
 
 class _Spread(torch.autograd.Function):

@@ -16,7 +16,7 @@ from oddspike.models.evan.variants import Evan
 from oddspike.models.surfaces.encoding import (
     SurfaceEncoder,
     as_frames,
-    collect_clips,
+    crop_samplers,
     sliding_clips,
 )
 from oddspike.recording import Recording, as_events
@@ -45,8 +45,8 @@ class ToMemorySurface:
         transform = cls.of(Evan(Evan.defaults.overridden(settings), sizes.pop(), seed))
         if isinstance(transform.memory, MemorySurface):
             normal = LazySequence(len(recordings), lambda i: transform._timed(recordings[i]))
-            clips = collect_clips(normal, transform._encoder, transform.settings.history, seed)
-            transform.memory.learn(*clips, transform.settings.sparsity, FitOptions(seed, effort))
+            crops = crop_samplers(normal, transform._encoder, transform.settings.history, seed)
+            transform.memory.learn(*crops, transform.settings.sparsity, FitOptions(seed, effort))
         return transform
 
     @classmethod
@@ -67,8 +67,8 @@ class ToMemorySurface:
             stretch = surfaces[first : first + n + n_bins - 1]
             stretch[n_bins - 1 :] = encoder(part, first, n)
             bins = as_bins(as_frames(sliding_clips(stretch, n_bins)), n_bins)
-            heard = bins.any(-1)
-            out[first : first + n][heard.numpy()] = self.memory(bins[heard]).numpy()
+            active = bins.any(-1)
+            out[first : first + n][active.numpy()] = self.memory(bins[active]).numpy()
         return out[:, : frontend.height, : frontend.width].transpose(0, 3, 1, 2)
 
     def _encoder(self) -> SurfaceEncoder:

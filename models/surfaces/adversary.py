@@ -1,4 +1,4 @@
-"""The conditional PatchGAN discriminator (Isola et al., 2017), and both sides of its game."""
+"""The conditional PatchGAN discriminator (Isola et al., 2017), and both sides of its adversarial."""
 
 from itertools import pairwise
 
@@ -37,7 +37,7 @@ class PatchGan(nn.Module):
 
         def loss(*_: Tensor) -> Tensor:
             condition, predicted, real = self._latest
-            mistakes = F.softplus(self(condition, predicted)) + F.softplus(-self(condition, real))
-            return mistakes.mean() / 2
+            losses = F.softplus(self(condition, predicted)) + F.softplus(-self(condition, real))
+            return losses.mean() / 2
 
         return Objective(self.parameters(), loss, learning_rate=2e-4, momentum=0.5)

@@ -20,7 +20,7 @@ WARM_UP_WINDOWS = 2
 """Motion shows only after this many windows, so nothing is predicted for a recording's first."""
 _MAX_STORE_BYTES = 400_000_000
 _HELD_OUT_SHARE = 0.1
-_PLACES_PER_WINDOW = 32
+_PIXELS_PER_WINDOW = 32
 
 
 def padded(side_px: int) -> int:
@@ -61,7 +61,7 @@ def as_frames(clips: np.ndarray) -> Tensor:
     return torch.from_numpy(stacked).permute(0, 3, 1, 2).float().div_(255)
 
 
-def places(height: int, width: int) -> Tensor:
+def position_grid(height: int, width: int) -> Tensor:
     """Each pixel's x and y, from −1 to 1, with which a network can learn what belongs where."""
     axes = torch.meshgrid(
         torch.linspace(-1, 1, width), torch.linspace(-1, 1, height), indexing="xy"
@@ -70,65 +70,65 @@ def places(height: int, width: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Clips:
+class CropSampler:
     """Normal surfaces, from which crops around activity are drawn."""
 
     surfaces: np.ndarray
     """Window, height, width, polarity. Recordings are parted by silence."""
-    spots: np.ndarray
+    anchors: np.ndarray
     """The window, y and x of a sample of active pixels."""
 
     def draw(
         self, rng: np.random.Generator, n: int, n_windows: int, crop_px: int
     ) -> tuple[Tensor, Tensor]:
-        """The frames and the places of ``n`` crops, each of ``n_windows`` consecutive windows."""
+        """The frames and the positions of ``n`` crops, each of ``n_windows`` consecutive windows."""
         sides = np.array(self.surfaces.shape[1:3])
         height, width = size = np.minimum(sides, crop_px)
-        spots = self.spots[rng.integers(len(self.spots), size=n)]
+        anchors = self.anchors[rng.integers(len(self.anchors), size=n)]
         jitter = rng.integers(size // 4, size - size // 4, (n, 2))
-        corners = np.clip(spots[:, 1:] - jitter, 0, sides - size)
+        corners = np.clip(anchors[:, 1:] - jitter, 0, sides - size)
         crops = [
             self.surfaces[t + 1 - n_windows : t + 1, y : y + height, x : x + width]
-            for t, (y, x) in zip(spots[:, 0], corners, strict=True)
+            for t, (y, x) in zip(anchors[:, 0], corners, strict=True)
         ]
-        grid = places(*sides)[0].permute(1, 2, 0)
-        place = torch.stack([grid[y : y + height, x : x + width] for y, x in corners])
-        return as_frames(np.stack(crops)), place.permute(0, 3, 1, 2)
+        grid = position_grid(*sides)[0].permute(1, 2, 0)
+        position = torch.stack([grid[y : y + height, x : x + width] for y, x in corners])
+        return as_frames(np.stack(crops)), position.permute(0, 3, 1, 2)
 
 
-def collect_clips(
+def crop_samplers(
     recordings: Sequence[Recording],
     new_encoder: Callable[[], SurfaceEncoder],
     n_windows: int,
     seed: int,
-) -> tuple[Clips, Clips]:
+) -> tuple[CropSampler, CropSampler]:
     """Clips of up to ``n_windows`` to train on, and others from the last tenth, to validate on.
 
     Recordings are taken in random order, until a fixed amount of memory is full.
     """
     rng = np.random.default_rng(seed)
     parts: list[np.ndarray] = []
-    spots, n_stored = [], 0
+    anchors, n_stored = [], 0
     for first, part in _encode(recordings, new_encoder, rng):
         if first == 0:
             parts.append(np.zeros((n_windows, *part.shape[1:]), np.uint8))
             n_stored += n_windows
         for i in range(max(WARM_UP_WINDOWS - first, 0), len(part)):
             if len(active := np.flatnonzero(part[i])):
-                chosen = rng.choice(active, min(len(active), _PLACES_PER_WINDOW))
+                chosen = rng.choice(active, min(len(active), _PIXELS_PER_WINDOW))
                 y, x, _ = np.unravel_index(chosen, part[i].shape)
-                spots.append(np.stack([np.full_like(y, n_stored + i), y, x], 1))
+                anchors.append(np.stack([np.full_like(y, n_stored + i), y, x], 1))
         parts.append(part)
         n_stored += len(part)
         if n_stored * part[0].nbytes > _MAX_STORE_BYTES:
             break
-    n_held_out = int(len(spots) * _HELD_OUT_SHARE)
+    n_held_out = int(len(anchors) * _HELD_OUT_SHARE)
     if n_held_out == 0:
         raise too_quiet()
     surfaces = np.concatenate(parts)
     return (
-        Clips(surfaces, np.concatenate(spots[:-n_held_out])),
-        Clips(surfaces, np.concatenate(spots[-n_held_out:])),
+        CropSampler(surfaces, np.concatenate(anchors[:-n_held_out])),
+        CropSampler(surfaces, np.concatenate(anchors[-n_held_out:])),
     )
 
 

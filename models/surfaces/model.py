@@ -16,13 +16,13 @@ from oddspike.models.surfaces.encoding import (
     WARM_UP_WINDOWS,
     SurfaceEncoder,
     as_frames,
-    collect_clips,
+    crop_samplers,
     padded,
-    places,
+    position_grid,
     sliding_clips,
 )
 from oddspike.models.surfaces.network import CELL_PX, SurfaceNetwork, SurfaceSettings
-from oddspike.models.surfaces.readout import FrameReadout, LocalReadout, place_gain
+from oddspike.models.surfaces.readout import FrameReadout, LocalReadout, position_gain
 from oddspike.models.training.loop import seeded
 from oddspike.ops import LayerOps, OpCounts
 from oddspike.recording import Recording
@@ -41,7 +41,7 @@ class SurfaceModel(Model):
         self.settings = settings
         self.frontend = settings.frontend(sensor_size)
         self.map_cell_px = CELL_PX * self.frontend.factor
-        self.place = places(padded(self.frontend.height), padded(self.frontend.width))
+        self.position = position_grid(padded(self.frontend.height), padded(self.frontend.width))
         grid = (-(-side // CELL_PX) for side in (self.frontend.height, self.frontend.width))
         self.gain = np.ones(tuple(grid), np.float32)
         with seeded(seed):
@@ -52,10 +52,10 @@ class SurfaceModel(Model):
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "SurfaceModel":
         model = cls(cls.defaults.overridden(options.settings), data.sensor_size, options.seed)
         n_windows = model.settings.history + 1
-        clips, held_out = collect_clips(data.normal, model.encoder, n_windows, options.seed)
-        model.network.learn(clips, held_out, options)
+        crops, held_out = crop_samplers(data.normal, model.encoder, n_windows, options.seed)
+        model.network.learn(crops, held_out, options)
         if model.settings.scoring == "local":
-            model.gain = place_gain(model._normal_cells(data.normal, options))
+            model.gain = position_gain(model._normal_cells(data.normal, options))
         return model
 
     def _normal_cells(self, recordings: Sequence[Recording], options: FitOptions) -> np.ndarray:
@@ -107,7 +107,7 @@ class SurfaceModel(Model):
 
     def _one_window(self) -> list[Tensor]:
         silence = np.zeros((1, self.network.n_windows, *self.encoder().shape), np.uint8)
-        return [as_frames(silence), self.place, *self.network.rest(self.place)]
+        return [as_frames(silence), self.position, *self.network.initial_state(self.position)]
 
 
 class SurfaceScorer(Scorer):
@@ -117,7 +117,7 @@ class SurfaceScorer(Scorer):
         self._model, self._network, self._encoder = model, model.network, model.encoder()
         self._compiled = compiled
         self._past = np.zeros((self._network.n_windows - 1, *self._encoder.shape), np.uint8)
-        self._state: Sequence[Tensor] = self._network.rest(model.place)
+        self._state: Sequence[Tensor] = self._network.initial_state(model.position)
         local = model.settings.scoring == "local"
         self._readout = LocalReadout(model.gain) if local else FrameReadout()
         self._varying_ops = OpCounts()
@@ -126,10 +126,10 @@ class SurfaceScorer(Scorer):
         self, events: np.ndarray, first_window: int, n_windows: int
     ) -> tuple[np.ndarray, np.ndarray]:
         cells = self.cells(events, first_window, n_windows)
-        n_blind = max(WARM_UP_WINDOWS - first_window, 0) if self._network.predicts else 0
+        n_warm_up = max(WARM_UP_WINDOWS - first_window, 0) if self._network.predicts else 0
         scores = np.zeros(n_windows)
         maps = np.zeros_like(cells[:, 0])
-        for i in range(n_blind, n_windows):
+        for i in range(n_warm_up, n_windows):
             scores[i], maps[i] = self._readout(cells[i])
         return scores, maps
 
@@ -154,7 +154,7 @@ class SurfaceScorer(Scorer):
 
     @torch.inference_mode()
     def _run(self, frames: Tensor) -> Sequence[Tensor]:
-        inputs = [frames, self._model.place.expand(len(frames), -1, -1, -1), *self._state]
+        inputs = [frames, self._model.position.expand(len(frames), -1, -1, -1), *self._state]
         if self._compiled:
             arrays = self._compiled(*(tensor.contiguous().numpy() for tensor in inputs))
             outputs: Sequence[Tensor] = [torch.from_numpy(array) for array in arrays]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from oddspike.model import FitOptions
 from oddspike.models.surfaces.counting import count_ops
-from oddspike.models.surfaces.encoding import STRIDE_PX, Clips
+from oddspike.models.surfaces.encoding import STRIDE_PX, CropSampler
 from oddspike.models.surfaces.frontend import FrontendSettings
 from oddspike.models.training.loop import Loss, Objective, scaled_steps, train
 from oddspike.ops import LayerOps
@@ -46,7 +46,7 @@ class SurfaceNetwork(nn.Module, ABC):
     """Estimates the surface of the present window, and says where it was wrong.
 
     ``frames`` are the surfaces of ``n_windows`` windows as channels, ending with the present one.
-    A predictor must not look at that. ``place`` holds each pixel's coordinates.
+    A predictor must not look at that. ``position`` holds each pixel's coordinates.
     """
 
     predicts: ClassVar[bool] = True
@@ -59,47 +59,47 @@ class SurfaceNetwork(nn.Module, ABC):
         self.cells = ErrorCells()
 
     @abstractmethod
-    def logits(self, frames: Tensor, place: Tensor) -> Tensor:
+    def logits(self, frames: Tensor, position: Tensor) -> Tensor:
         """The estimate, before its sigmoid."""
 
     def windows_at_once(self, surfaces: np.ndarray) -> int:
         """How many of these surfaces to score in one call. It changes only speed and memory."""
         return 4
 
-    def rest(self, place: Tensor) -> tuple[Tensor, ...]:
+    def initial_state(self, position: Tensor) -> tuple[Tensor, ...]:
         """The state that a recurrent network carries from one window to the next."""
         return ()
 
-    def forward(self, frames: Tensor, place: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, frames: Tensor, position: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         """For consecutive windows: the ``cells`` of error, the estimates, and the new state."""
-        estimate = self.logits(frames, place).sigmoid()
+        estimate = self.logits(frames, position).sigmoid()
         return self.cells(frames, estimate), estimate
 
     def forward_counted(
-        self, frames: Tensor, place: Tensor, *state: Tensor
+        self, frames: Tensor, position: Tensor, *state: Tensor
     ) -> tuple[Sequence[Tensor], tuple[LayerOps, ...]]:
         """The outputs of ``forward``, and the ``varying_ops`` of these frames."""
-        return self(frames, place, *state), self.varying_ops(frames)
+        return self(frames, position, *state), self.varying_ops(frames)
 
-    def loss(self, frames: Tensor, place: Tensor) -> Tensor:
+    def loss(self, frames: Tensor, position: Tensor) -> Tensor:
         """Cross-entropy. Its best estimate is the mean, as the squared error's is, but it learns
         sparse targets much faster."""
-        logits = self.logits(frames, place)
+        logits = self.logits(frames, position)
         return F.binary_cross_entropy_with_logits(logits, frames[:, -logits.shape[1] :])
 
     def objectives(self) -> list[Objective]:
         return [Objective(self.parameters(), self.loss, self.settings.learning_rate)]
 
-    def learn(self, clips: Clips, held_out: Clips, options: FitOptions) -> None:
+    def learn(self, crops: CropSampler, held_out: CropSampler, options: FitOptions) -> None:
         """Train. A network with several stages overrides this."""
-        self.descend(self.objectives(), self.loss, clips, held_out, options)
+        self.optimise(self.objectives(), self.loss, crops, held_out, options)
 
-    def descend(
+    def optimise(
         self,
         objectives: Sequence[Objective],
         validation_loss: Loss | None,
-        clips: Clips,
-        held_out: Clips,
+        crops: CropSampler,
+        held_out: CropSampler,
         options: FitOptions,
         length: int = 1,
     ) -> None:
@@ -114,7 +114,7 @@ class SurfaceNetwork(nn.Module, ABC):
         train(
             self,
             objectives,
-            lambda rng: clips.draw(rng, *shape),
+            lambda rng: crops.draw(rng, *shape),
             steps=length * settings.steps,
             options=options,
             label=type(self).__name__,

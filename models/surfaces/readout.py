@@ -9,7 +9,7 @@ from oddspike.ops import LayerOps
 
 _PATCH_CELLS = 5
 _PRIOR_ACTIVITY = 10 / 16  # ten full events, as a sum of cell means
-_PRIOR_PLACE_ACTIVITY = 0.02
+_PRIOR_POSITION_ACTIVITY = 0.02
 _KEEP = 0.6
 
 
@@ -63,11 +63,11 @@ class LocalReadout(FrameReadout):
         return self._score(float(ratio.max())), ratio
 
 
-def place_gain(normal_cells: np.ndarray) -> np.ndarray:
-    """Weighs down places where normal errors are high, such as an edge at which objects enter."""
+def position_gain(normal_cells: np.ndarray) -> np.ndarray:
+    """Weighs down positions where normal errors are high, such as an edge at which objects enter."""
     error, activity = _patches(normal_cells.mean(0))
     overall = (error.sum() + 1e-6) / (activity.sum() + 1e-6)
-    usual = (error / overall + _PRIOR_PLACE_ACTIVITY) / (activity + _PRIOR_PLACE_ACTIVITY)
+    usual = (error / overall + _PRIOR_POSITION_ACTIVITY) / (activity + _PRIOR_POSITION_ACTIVITY)
     return np.clip(usual, 1 / 3, 3).astype(np.float32) ** -0.75
 
 

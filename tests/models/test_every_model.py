@@ -138,8 +138,10 @@ def test_a_diverging_model_is_an_error(drifting_squares):
 def test_reversed_motion_stands_out(name, drifting_squares):
     settings = {} if name == "hats" else {"crop_px": 32, "batch": 4, "steps": 150}
     detector = fit(name, [drifting_squares(s) for s in range(6)], FitOptions(settings=settings))
-    normal, odd = (detector.score(drifting_squares(9, speed_px_s=v)).score[4:] for v in (60, -60))
-    assert np.quantile(odd, 0.1) > np.quantile(normal, 0.9)
+    normal, anomalous = (
+        detector.score(drifting_squares(9, speed_px_s=v)).score[4:] for v in (60, -60)
+    )
+    assert np.quantile(anomalous, 0.1) > np.quantile(normal, 0.9)
 
 
 def test_anogan_rebuilds_normal_tiles_better_than_silence_does(drifting_squares, clip):

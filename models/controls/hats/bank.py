@@ -14,14 +14,14 @@ _USUAL_SHARE = 0.95
 
 
 @dataclass(frozen=True)
-class Bank(Codebook):
+class MemoryBank(Codebook):
     """Scores a patch by its distance from the nearest centre, against that centre's usual one."""
 
     usual: np.ndarray
     spread: np.ndarray
 
     @classmethod
-    def of(cls, codebook: Codebook, samples: np.ndarray) -> "Bank":
+    def of(cls, codebook: Codebook, samples: np.ndarray) -> "MemoryBank":
         centre, distance = codebook.nearest(samples)
         n = len(codebook.centres)
         total = np.bincount(centre, distance, n) + _PRIOR_PATCHES * distance.mean()
@@ -36,8 +36,8 @@ class Bank(Codebook):
 
 
 @dataclass(frozen=True)
-class Atlas(Codebook):
-    """Scores a patch by how seldom its centre is seen at its place."""
+class PositionPrior(Codebook):
+    """Scores a patch by how seldom its centre is seen at its position."""
 
     rarity: np.ndarray
     """For each centre, row and column."""
@@ -45,11 +45,11 @@ class Atlas(Codebook):
     @classmethod
     def of(
         cls, codebook: Codebook, samples: np.ndarray, cells: np.ndarray, shape: tuple[int, int]
-    ) -> "Atlas":
+    ) -> "PositionPrior":
         """Samples come in time order, so that the two halves hold different objects.
 
         Each half is judged by the other. That chooses the blur along each axis, and shows how
-        rare normal patches seem, so that a scene in which place means little gets a flat atlas.
+        rare normal patches seem, so that a scene in which position means little gets a flat atlas.
         """
         from scipy.ndimage import gaussian_filter
 

@@ -36,11 +36,11 @@ def motion(descriptors: np.ndarray) -> np.ndarray:
     return own / (own.sum(1, keepdims=True) + np.float32(0.3))
 
 
-class Describer:
+class HatsExtractor:
     """Describes one recording, a window at a time."""
 
     def __init__(self, width: int, height: int) -> None:
-        self._rested_us = np.zeros((2, height, width), np.int64)
+        self._ready_us = np.zeros((2, height, width), np.int64)
         self._memories = [
             np.zeros((2, height // px + _SIDE, (width // px + _SIDE) * _CHANNELS), np.float32)
             for px, *_ in _SCALES
@@ -53,7 +53,7 @@ class Describer:
         self, events: np.ndarray, first_window: int, n_windows: int
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each window, the active patches' descriptors, and their top-left cells' y and x."""
-        onsets = _onsets(events, self._rested_us)
+        onsets = _onsets(events, self._ready_us)
         self._n_events += len(events)
         self._n_onsets += len(onsets)
         starts_us = (first_window + np.arange(n_windows)) * WINDOW_US
@@ -77,13 +77,13 @@ class Describer:
 
 
 @kernel
-def _onsets(events: np.ndarray, rested_us: np.ndarray) -> np.ndarray:
+def _onsets(events: np.ndarray, ready_us: np.ndarray) -> np.ndarray:
     """Only a pixel's first event of a burst counts, so that contrast matters little."""
     out, n = np.empty_like(events), 0
     for i in range(len(events)):
         x, y, t_us, p = events[i]["x"], events[i]["y"], events[i]["t"], events[i]["p"]
-        if t_us >= rested_us[p, y, x]:
-            rested_us[p, y, x] = t_us + _REFRACTORY_US
+        if t_us >= ready_us[p, y, x]:
+            ready_us[p, y, x] = t_us + _REFRACTORY_US
             out[n] = events[i]
             n += 1
     return out[:n]

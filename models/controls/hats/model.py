@@ -9,8 +9,8 @@ from pydantic import Field
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, Model, Scorer, TrainingData
-from oddspike.models.controls.hats.bank import Atlas, Bank
-from oddspike.models.controls.hats.features import CELL_PX, SIZE, Describer, grid_shape, motion
+from oddspike.models.controls.hats.bank import MemoryBank, PositionPrior
+from oddspike.models.controls.hats.features import CELL_PX, SIZE, HatsExtractor, grid_shape, motion
 from oddspike.models.surfaces.frontend import EventFilter, Frontend, FrontendSettings, too_quiet
 from oddspike.models.surfaces.readout import Smoother
 from oddspike.models.training.codebook import Codebook
@@ -19,10 +19,10 @@ from oddspike.progress import progress
 from oddspike.windowing import batches
 
 _MIN_PATCHES, _MAX_PATCHES = 20, 60_000
-_ATLAS_DIMENSIONS, _ATLAS_CENTRES = 16, 48
+_PRIOR_DIMENSIONS, _PRIOR_CENTRES = 16, 48
 _SCORE_KEEP = 0.5
 _WARM_UP_WINDOWS = 3  # until the memory has filled, every patch looks new
-_PARTS = {"look": Bank, "motion": Bank, "atlas": Atlas}
+_PARTS = {"look": MemoryBank, "motion": MemoryBank, "atlas": PositionPrior}
 
 
 class HatsSettings(FrontendSettings):
@@ -33,13 +33,13 @@ class HatsSettings(FrontendSettings):
 
 @dataclass(frozen=True, eq=False)
 class Hats(Model):
-    """Adds three novelties of each patch: of its whole look, of its motion, and of its place."""
+    """Adds three novelties of each patch: of its whole look, of its motion, and of its position."""
 
     frontend: Frontend
     place_weight: float
-    look: Bank
-    motion: Bank
-    atlas: Atlas
+    look: MemoryBank
+    motion: MemoryBank
+    atlas: PositionPrior
 
     @property
     def map_cell_px(self) -> int:  # type: ignore[override]
@@ -49,15 +49,15 @@ class Hats(Model):
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "Hats":
         settings = HatsSettings().overridden(options.settings)
         frontend, rng = settings.frontend(data.sensor_size), np.random.default_rng(options.seed)
-        looks, cells = _normal_patches(data, frontend, rng)
-        motions = motion(looks)
+        descriptors, cells = _normal_patches(data, frontend, rng)
+        motions = motion(descriptors)
         banks = [
-            Bank.of(Codebook.fit(view, settings.dimensions, settings.centres, rng), view)
-            for view in (looks, motions)
+            MemoryBank.of(Codebook.fit(view, settings.dimensions, settings.centres, rng), view)
+            for view in (descriptors, motions)
         ]
-        kinds = Codebook.fit(motions, _ATLAS_DIMENSIONS, _ATLAS_CENTRES, rng)
+        kinds = Codebook.fit(motions, _PRIOR_DIMENSIONS, _PRIOR_CENTRES, rng)
         rows, cols = grid_shape(frontend.width, frontend.height)
-        atlas = Atlas.of(kinds, motions, cells, (max(rows - 1, 1), max(cols - 1, 1)))
+        atlas = PositionPrior.of(kinds, motions, cells, (max(rows - 1, 1), max(cols - 1, 1)))
         return cls(frontend, settings.place_weight, banks[0], banks[1], atlas)
 
     def scorer(self, backend: Backend) -> Scorer:
@@ -83,9 +83,9 @@ def _normal_patches(
     rows: list[np.ndarray] = []
     share, n_rows = 1.0, 0
     for recording in progress(data.normal, "describing", unit="clip"):
-        filtered, describe = EventFilter(frontend), Describer(frontend.width, frontend.height)
+        filtered, extract = EventFilter(frontend), HatsExtractor(frontend.width, frontend.height)
         for events, first, n_windows in batches(recording.events, 0, recording.n_windows):
-            windows = describe(filtered(events), first, n_windows)
+            windows = extract(filtered(events), first, n_windows)
             part = np.concatenate([np.hstack(window, dtype=np.float32) for window in windows])
             rows.append(part[rng.random(len(part)) < share])
             n_rows += len(rows[-1])
@@ -102,7 +102,7 @@ class _HatsScorer(Scorer):
     def __init__(self, model: Hats) -> None:
         size = model.frontend.width, model.frontend.height
         self._model, self._shape = model, grid_shape(*size)
-        self._filter, self._describe = EventFilter(model.frontend), Describer(*size)
+        self._filter, self._extract = EventFilter(model.frontend), HatsExtractor(*size)
         self._smooth = Smoother(_SCORE_KEEP)
         self._n_patches = self._n_cells = 0
 
@@ -111,19 +111,19 @@ class _HatsScorer(Scorer):
     ) -> tuple[np.ndarray, np.ndarray]:
         model, (rows, cols) = self._model, self._shape
         patches = np.zeros((n_windows, rows + 1, cols + 1), np.float32)
-        windows = self._describe(self._filter(events), first_window, n_windows)
-        for grid, (looks, cells) in zip(patches, windows, strict=True):
-            motions = motion(looks)
-            novelty = model.look.novelty(looks) + model.motion.novelty(motions)
+        windows = self._extract(self._filter(events), first_window, n_windows)
+        for grid, (descriptors, cells) in zip(patches, windows, strict=True):
+            motions = motion(descriptors)
+            novelty = model.look.novelty(descriptors) + model.motion.novelty(motions)
             novelty += model.place_weight * model.atlas.novelty(motions, cells)
             grid[cells[:, 0] + 1, cells[:, 1] + 1] = np.maximum(novelty, 0)
             self._n_patches += len(cells)
         pairs = patches[:, 1:] + patches[:, :-1]
         maps = (pairs[..., 1:] + pairs[..., :-1]) / 4  # the four patches that cover each cell
         self._n_cells += maps.size
-        n_blind = max(_WARM_UP_WINDOWS - first_window, 0)
-        scores, maps[:n_blind] = np.zeros(n_windows), 0
-        scores[n_blind:] = [self._smooth(peak) for peak in maps[n_blind:].max((1, 2))]
+        n_warm_up = max(_WARM_UP_WINDOWS - first_window, 0)
+        scores, maps[:n_warm_up] = np.zeros(n_windows), 0
+        scores[n_warm_up:] = [self._smooth(peak) for peak in maps[n_warm_up:].max((1, 2))]
         return scores, maps
 
     def ops(self) -> tuple[LayerOps, ...]:
@@ -135,4 +135,4 @@ class _HatsScorer(Scorer):
             multiply_accumulates=self._n_patches * sum(part.products for part in parts),
         )
         readout = LayerOps("read-out", on_host=True, accumulates=4 * self._n_cells)
-        return self._filter.ops(), self._describe.ops(), banks, readout
+        return self._filter.ops(), self._extract.ops(), banks, readout
