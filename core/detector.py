@@ -16,6 +16,7 @@ from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
 from oddspike.files import atomic, read_stamped, stamp, write_json
 from oddspike.lazy import LazySequence
+from oddspike.migrations import migrate_model
 from oddspike.model import FitOptions, Model, SpikingModel, TrainingData
 from oddspike.ops import OpCounts
 from oddspike.recording import Recording, SensorSize, require_same_sensor
@@ -135,6 +136,7 @@ class Detector:
             named = safetensors.numpy.load(blob)
             hot_pixels = named.pop("hot_pixels")
             arrays = {key.removeprefix("model."): value for key, value in named.items()}
+            migrate_model(header, arrays)
             model = find_model(header["model"]).restore(header["settings"], arrays)
             calibration = Calibration(**{k: float(v) for k, v in header["calibration"].items()})
             return cls(

@@ -13,7 +13,7 @@ from typing import Any
 from oddspike import __version__
 from oddspike.errors import OddspikeError
 
-FORMAT_VERSIONS = {"dataset": 1, "model": 1, "run": 1, "sweep": 1}
+FORMAT_VERSIONS = {"dataset": 1, "model": 2, "run": 1, "sweep": 1}
 DRAFT_PREFIX = ".draft-"
 
 

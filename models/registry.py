@@ -6,7 +6,8 @@ from oddspike.errors import unknown_choice
 from oddspike.model import Model
 
 MODELS = {
-    "snn": "spiking.families:DefaultSnn",
+    "snn": "spiking.families:HybridSnn",
+    "snn-hybrid": "spiking.families:HybridSnn",
     "snn-predictive": "spiking.families:PredictiveSnn",
     "snn-supervised": "spiking.families:SupervisedSnn",
     "event-rate": "controls.event_rate:EventRate",

@@ -2,31 +2,31 @@
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, TrainingData
-from oddspike.models.spiking.hybrid.readout import Patterns
+from oddspike.models.spiking.hybrid.readout import PrototypeReadout
 from oddspike.models.spiking.model import SpikingDetector
 from oddspike.models.spiking.predictive.readout import Forecast
 
 
-class DefaultSnn(SpikingDetector):
-    """Coincidence neurons on the chip, and a nearest-pattern read-out on the host."""
+class HybridSnn(SpikingDetector):
+    """Coincidence neurons on the chip, and a nearest-prototype read-out on the host."""
 
-    readout_type = Patterns
+    readout_type = PrototypeReadout
 
     @classmethod
-    def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "DefaultSnn":
-        from oddspike.models.spiking.hybrid.training import fit_patterns
+    def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "HybridSnn":
+        from oddspike.models.spiking.hybrid.training import fit_hybrid
 
-        return cls(*fit_patterns(data, options, backend, cls.supervised))
+        return cls(*fit_hybrid(data, options, backend, cls.supervised))
 
 
-class SupervisedSnn(DefaultSnn):
+class SupervisedSnn(HybridSnn):
     """The control: the same detector, which also learns from the real anomalies of ``val/``."""
 
     supervised = True
 
 
 class PredictiveSnn(SpikingDetector):
-    """Three trained layers foretell the coincidences of the next window."""
+    """Three trained layers predict the coincidences of the next window."""
 
     readout_type = Forecast
 

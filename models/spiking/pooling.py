@@ -15,7 +15,7 @@ from oddspike.spikes import Spikes
 def _count(
     starts: np.ndarray, index: np.ndarray, slots: np.ndarray, channels: int, counts: np.ndarray
 ) -> None:
-    """``slots`` gives the place in a window's counts of each site's first channel."""
+    """``slots`` gives the position in a window's counts of each site's first channel."""
     reciprocal = 1 / channels
     for window in range(len(counts)):
         row = counts[window]

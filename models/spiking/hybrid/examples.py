@@ -1,4 +1,4 @@
-"""Patches to learn from: the integer network's response to normal and to distorted footage."""
+"""Patches to learn from: the integer network's response to normal and to distorted activity."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,10 +7,11 @@ import numpy as np
 from oddspike.engine import Engine
 from oddspike.evaluation import window_labels
 from oddspike.models.spiking.encoding import CELL, Encoder, Encoding
+from oddspike.models.spiking.hybrid.clips import DistortedClips
 from oddspike.models.spiking.hybrid.patches import Patches, describe
 from oddspike.models.spiking.pooling import Pool
 from oddspike.models.spiking.scene import spread_over
-from oddspike.models.spiking.synthetic import ODDITIES, Distortion, Footage, slight
+from oddspike.models.spiking.synthetic import ANOMALIES, Distortion, slight
 from oddspike.network import Network
 from oddspike.recording import WINDOW_US, Recording, Truth, make_events
 
@@ -37,22 +38,22 @@ class Examples:
             duration_s += recording.duration_us / 1e6
             if sum(map(len, clips)) > _MAX_ONSETS:
                 break
-        self._footage = Footage(clips, encoding)
+        self._clips = DistortedClips(clips, encoding)
         self._encoding, self._engine, self._pool = encoding, engine, Pool(network, encoding)
         self._rng = np.random.default_rng(seed)
         _, height, width = encoding.shape
-        self._binned = Encoding(width, height, CELL, encoding.beat_us, 1, encoding.interlaced)
+        self._binned = Encoding(width, height, CELL, encoding.time_bin_us, 1, encoding.interlaced)
         self._lead_windows = -(-encoding.memory_us // WINDOW_US)
-        # A short recording shows few of the places at which normal things may happen.
+        # A short recording shows few of the positions at which normal things may happen.
         self._drift = _MAX_DRIFT * min(_SHORT_S / duration_s, 1) ** 1.5
 
     def normal(self) -> Patches:
-        """Footage that is nearly as recorded, and sometimes two stretches laid over each other."""
+        """Activity that is nearly as recorded, and sometimes two stretches laid over each other."""
         n_layers = 1 + (self._rng.random() < _CROWDED_SHARE)
         return self._patches([self._slight() for _ in range(n_layers)])
 
-    def odd(self, oddity: str) -> Patches:
-        return self._patches([self._slight().then(ODDITIES[oddity](self._rng))])
+    def anomalous(self, kind: str) -> Patches:
+        return self._patches([self._slight().then(ANOMALIES[kind](self._rng))])
 
     def counts(self, recording: Recording) -> np.ndarray:
         """The pooled spikes of a recording as it is."""
@@ -62,19 +63,19 @@ class Examples:
     def labelled(self, recording: Recording) -> tuple[Patches, Patches]:
         """The patches of normal windows, and those of anomalies.
 
-        Where events carry their truth, a patch must be mostly the odd agent's to count as odd.
+        Where events carry their truth, a patch must be mostly the anomalous agent's to count as anomalous.
         """
         patches, truth = describe(self.counts(recording)), recording.truth or Truth()
-        window, row, col = patches.places
-        odd = window_labels(truth.intervals, recording.n_windows)[window]
-        normal = ~odd & (window >= self._lead_windows)
+        window, row, col = patches.positions
+        anomalous = window_labels(truth.intervals, recording.n_windows)[window]
+        normal = ~anomalous & (window >= self._lead_windows)
         if truth.anomalous is not None:
             events, cell_px = recording.events, self._encoding.cell_px
             votes = np.zeros((recording.n_windows, *self._encoding.cells))
             cells = events["t"] // WINDOW_US, events["y"] // cell_px, events["x"] // cell_px
             np.add.at(votes, cells, np.where(truth.anomalous, 1.0, -1.0))
-            odd &= sum(votes[window, row + a, col + b] for a, b in np.ndindex(2, 2)) > 0
-        return _chosen(patches, normal), _chosen(patches, odd)
+            anomalous &= sum(votes[window, row + a, col + b] for a, b in np.ndindex(2, 2)) > 0
+        return _chosen(patches, normal), _chosen(patches, anomalous)
 
     def _slight(self) -> Distortion:
         exact = self._rng.random() < _EXACT_SHARE
@@ -82,16 +83,16 @@ class Examples:
 
     def _patches(self, layers: Iterable[Distortion]) -> Patches:
         duration_us = (self._lead_windows + _CLIP_WINDOWS) * WINDOW_US
-        onsets = np.concatenate([self._footage.cut(self._rng, d, duration_us) for d in layers])
+        onsets = np.concatenate([self._clips.cut(self._rng, d, duration_us) for d in layers])
         events = make_events(*onsets[np.argsort(onsets[:, 2])].T)
         inputs = Encoder(self._binned)(events, self._lead_windows, _CLIP_WINDOWS)
         return describe(self._pool(self._engine.run(inputs)))
 
 
 def _chosen(patches: Patches, mask: np.ndarray) -> Patches:
-    return Patches(patches.features[mask], patches.places[:, mask], patches.weights[mask])
+    return Patches(patches.features[mask], patches.positions[:, mask], patches.weights[mask])
 
 
 def joined(parts: Iterable[Patches]) -> Patches:
-    features, places, weights = zip(*parts, strict=True)
-    return Patches(np.vstack(features), np.hstack(places), np.hstack(weights))
+    features, positions, weights = zip(*parts, strict=True)
+    return Patches(np.vstack(features), np.hstack(positions), np.hstack(weights))

@@ -1,4 +1,4 @@
-"""Affine maps and nearest-pattern searches whose results do not depend on the size of a batch."""
+"""Affine maps and nearest-prototype searches whose results do not depend on the size of a batch."""
 
 import numpy as np
 
@@ -33,18 +33,18 @@ def as_affine(matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
 
 @kernel
 def best(closeness: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """The place and value of each row's maximum. numpy is slow at this on short rows."""
-    places, values = np.empty(len(closeness), np.int64), np.empty(len(closeness), np.float32)
+    """The position and value of each row's maximum. numpy is slow at this on short rows."""
+    positions, values = np.empty(len(closeness), np.int64), np.empty(len(closeness), np.float32)
     for i in range(len(closeness)):
-        place, value = start, closeness[i, start]
+        position, value = start, closeness[i, start]
         for k in range(start + 1, stop):
-            place = k if closeness[i, k] > value else place
+            position = k if closeness[i, k] > value else position
             value = max(value, closeness[i, k])
-        places[i], values[i] = place, value
-    return places, values
+        positions[i], values[i] = position, value
+    return positions, values
 
 
-def nearest_pattern(points: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest pattern, and its distance from it."""
-    nearest, closeness = best(affine(points, patterns), 0, patterns.shape[1])
+def nearest_prototype(points: np.ndarray, prototypes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest prototype, and its distance from it."""
+    nearest, closeness = best(affine(points, prototypes), 0, prototypes.shape[1])
     return nearest, np.sqrt(np.maximum(np.square(points).sum(axis=1) - 2 * closeness, 0))

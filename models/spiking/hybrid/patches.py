@@ -15,14 +15,14 @@ _BUSY_SHARE = 0.3
 class Patches(NamedTuple):
     features: np.ndarray
     """The root of each feature's share of the edge pixels, and then the log of their number."""
-    places: np.ndarray
+    positions: np.ndarray
     """Three rows: each patch's window, and the row and column of its first cell."""
     weights: np.ndarray
     """The share of a cell's evidence that the patch gives."""
 
 
 @kernel
-def _find(counts: np.ndarray, places: np.ndarray, weights: np.ndarray) -> int:
+def _find(counts: np.ndarray, positions: np.ndarray, weights: np.ndarray) -> int:
     """In a busy window only every other patch is taken. They still cover each cell twice."""
     n_windows, rows, cols, _ = counts.shape
     n = 0
@@ -32,24 +32,24 @@ def _find(counts: np.ndarray, places: np.ndarray, weights: np.ndarray) -> int:
             for col in range(cols - 1):
                 upper = np.int32(counts[w, row, col, -1]) + counts[w, row, col + 1, -1]
                 lower = np.int32(counts[w, row + 1, col, -1]) + counts[w, row + 1, col + 1, -1]
-                places[n, 0], places[n, 1], places[n, 2] = w, row, col
+                positions[n, 0], positions[n, 1], positions[n, 2] = w, row, col
                 n += upper + lower >= MIN_EDGES
         if n - first > _BUSY_SHARE * rows * cols:
             stop, n = n, first
             for i in range(first, stop):
-                places[n, 1], places[n, 2] = places[i, 1], places[i, 2]
-                n += (places[i, 1] + places[i, 2]) % 2 == 0
+                positions[n, 1], positions[n, 2] = positions[i, 1], positions[i, 2]
+                n += (positions[i, 1] + positions[i, 2]) % 2 == 0
             for i in range(first, n):
                 weights[i] = 0.5
     return n
 
 
 @kernel
-def _describe(counts: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _describe(counts: np.ndarray, positions: np.ndarray) -> np.ndarray:
     n_features = counts.shape[3]
-    features = np.empty((places.shape[1], n_features), np.float32)
+    features = np.empty((positions.shape[1], n_features), np.float32)
     for i in range(len(features)):
-        w, row, col = places[0, i], places[1, i], places[2, i]
+        w, row, col = positions[0, i], positions[1, i], positions[2, i]
         a, b = counts[w, row, col], counts[w, row, col + 1]
         c, d = counts[w, row + 1, col], counts[w, row + 1, col + 1]
         out = features[i]
@@ -65,19 +65,19 @@ def _describe(counts: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 def describe(counts: np.ndarray) -> Patches:
     """The active patches, from counts by window, row, column and feature."""
-    places = np.empty((counts[..., 0].size, 3), np.int32)
-    weights = np.full(len(places), 0.25, np.float32)
-    n = _find(counts, places, weights)
-    places = places[:n].T.copy()
-    return Patches(_describe(counts, places), places, weights[:n].copy())
+    positions = np.empty((counts[..., 0].size, 3), np.int32)
+    weights = np.full(len(positions), 0.25, np.float32)
+    n = _find(counts, positions, weights)
+    positions = positions[:n].T.copy()
+    return Patches(_describe(counts, positions), positions, weights[:n].copy())
 
 
 @kernel
-def to_cells(evidence: np.ndarray, places: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def to_cells(evidence: np.ndarray, positions: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Add each patch's evidence to those of its cells that hold an edge."""
     maps = np.zeros(counts.shape[:3], np.float32)
     for i in range(len(evidence)):
-        w, top, left = places[0, i], places[1, i], places[2, i]
+        w, top, left = positions[0, i], positions[1, i], positions[2, i]
         for row in range(top, top + 2):
             for col in range(left, left + 2):
                 maps[w, row, col] += evidence[i] * (counts[w, row, col, -1] > 0)

@@ -1,4 +1,4 @@
-"""The predictive read-out: how far is each cell from what was foretold a window ago?"""
+"""The predictive read-out: the error in each cell of the last window's prediction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ _PRIOR_EDGES = 10
 
 @dataclass(frozen=True, eq=False)
 class Forecast(Readout):
-    """The counts hold the trained layer's features, and then the coincidences to foretell."""
+    """The counts hold the trained layer's features, and then the coincidences to predict."""
 
     matrix: np.ndarray
     """An affine map from the first of these to the roots of the second, one window later."""
@@ -24,8 +24,8 @@ class Forecast(Readout):
         context, seen = np.split(counts.astype(np.float32), [n_context], axis=-1)
         before = np.zeros((1, *context.shape[1:]), np.float32) if memory is None else memory
         context = np.concatenate([before, context])
-        foretold = affine(context[:-1].reshape(-1, n_context), self.matrix).reshape(seen.shape)
-        error = np.square(np.sqrt(seen) - foretold).sum(axis=-1)
+        predicted = affine(context[:-1].reshape(-1, n_context), self.matrix).reshape(seen.shape)
+        error = np.square(np.sqrt(seen) - predicted).sum(axis=-1)
         evidence = _around(error) / (_around(seen[..., -1]) + _PRIOR_EDGES)
         ops = LayerOps(
             "read-out",

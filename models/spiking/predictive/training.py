@@ -48,8 +48,8 @@ class Forecaster(nn.Module):
     def error(self, spikes: Tensor, counts: Tensor) -> Tensor:
         """Pools as the host does. A crop's outer cells see too little to be judged."""
         context = spikes[:, :, 1:-1, 1:-1].unflatten(0, (-1, STEPS_PER_WINDOW)).sum(1)
-        foretold = self.head(context[..., ::2] + context[..., 1::2])
-        return functional.mse_loss(foretold, counts[:, :, 1:-1, 1:-1].sqrt())
+        predicted = self.head(context[..., ::2] + context[..., 1::2])
+        return functional.mse_loss(predicted, counts[:, :, 1:-1, 1:-1].sqrt())
 
     def loss(self, ages: Tensor, counts: Tensor) -> Tensor:
         return self.error(self.stack(ages), counts)

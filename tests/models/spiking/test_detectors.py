@@ -11,7 +11,7 @@ from oddspike.metrics import auroc
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.registry import find_model
 from oddspike.models.spiking.encoding import Encoding
-from oddspike.models.spiking.hybrid import training as pattern_training
+from oddspike.models.spiking.hybrid import training as hybrid_training
 from oddspike.models.spiking.layers import TrainedLayer, to_network
 from oddspike.pipeline.backends import backend
 from oddspike.recording import Interval, Truth, make_events
@@ -33,11 +33,11 @@ def detectors(boxes):
     labelled = [replace(boxes(9, -60), truth=Truth((Interval(0, 2_000_000, "reverse"),)))]
     return {
         name: fitted(name, normal, labelled).calibrated([boxes(7), boxes(8, 64)])
-        for name in ("snn", "snn-predictive", "snn-supervised")
+        for name in ("snn-hybrid", "snn-predictive", "snn-supervised")
     }
 
 
-@pytest.fixture(params=["snn", "snn-predictive", "snn-supervised"])
+@pytest.fixture(params=["snn-hybrid", "snn-predictive", "snn-supervised"])
 def detector(request, detectors):
     return detectors[request.param]
 
@@ -72,23 +72,23 @@ def test_the_map_points_at_the_odd_object(detectors, boxes):
     events = np.concatenate(
         [normal.events[normal.events["y"] < 20], odd.events[odd.events["y"] > 20]]
     )
-    scores = detectors["snn"].score(replace(normal, events=events[np.argsort(events["t"])]))
+    scores = detectors["snn-hybrid"].score(replace(normal, events=events[np.argsort(events["t"])]))
     assert (scores.place_px[5:, 1] > 20).all()
 
 
 def test_a_scene_that_stops_raises_the_alarm(detectors, boxes):
     recording = boxes(40, duration_s=3)
     stopped = replace(recording, events=recording.events[recording.events["t"] < 2_000_000])
-    alarm = detectors["snn"].score(stopped).alarm
+    alarm = detectors["snn-hybrid"].score(stopped).alarm
     assert not alarm[:40].any()
     assert alarm[47:].all()
 
 
 def test_a_slow_scene_is_interlaced_in_training_streaming_and_storage(detectors, boxes, tmp_path):
     normal = [boxes(seed, 18 + seed, duration_s=4) for seed in range(4)]
-    fitted("snn", normal).calibrated([boxes(7, 20)]).save(tmp_path / "model")
+    fitted("snn-hybrid", normal).calibrated([boxes(7, 20)]).save(tmp_path / "model")
     detector = Detector.open(tmp_path / "model", find_model, backend("fast"))
-    assert (detector.model.step_us, detectors["snn"].model.step_us) == (12_500, 25_000)
+    assert (detector.model.step_us, detectors["snn-hybrid"].model.step_us) == (12_500, 25_000)
     usual, odd = detector.score(boxes(8, 20)).score, detector.score(boxes(8, -20)).score
     assert odd[10:].min() > usual[10:].max()
     with replace(detector, backend=backend("torch")).stream(0) as stream:
@@ -97,28 +97,28 @@ def test_a_slow_scene_is_interlaced_in_training_streaming_and_storage(detectors,
 
 
 def test_the_patterns_are_learned_on_one_thread_and_the_rest_are_given_back(boxes, monkeypatch):
-    threads, learn, usual = [], pattern_training.learn_rivals, torch.get_num_threads()
+    threads, learn, usual = [], hybrid_training.learn_contrast, torch.get_num_threads()
 
     def watched(*arguments):
         threads.extend([torch.get_num_threads(), *(p["num_threads"] for p in threadpool_info())])
         return learn(*arguments)
 
-    monkeypatch.setattr(pattern_training, "learn_rivals", watched)
+    monkeypatch.setattr(hybrid_training, "learn_contrast", watched)
     torch.set_num_threads(2)
     try:
-        fitted("snn", [boxes(0)])
+        fitted("snn-hybrid", [boxes(0)])
         assert (set(threads), torch.get_num_threads()) == ({1}, 2)
     finally:
         torch.set_num_threads(usual)
 
 
 def test_a_seed_fixes_the_model(boxes):
-    first, again, other = (fitted("snn", [boxes(0)], seed=seed) for seed in (1, 1, 2))
+    first, again, other = (fitted("snn-hybrid", [boxes(0)], seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first.score(boxes(1)).score, again.score(boxes(1)).score)
     assert not np.array_equal(first.score(boxes(1)).score, other.score(boxes(1)).score)
 
 
-@pytest.mark.parametrize("name", ["snn", "snn-predictive"])
+@pytest.mark.parametrize("name", ["snn-hybrid", "snn-predictive"])
 def test_a_scene_without_edges_is_refused(boxes, name):
     with pytest.raises(OddspikeError, match="no moving edges"):
         fitted(name, [replace(boxes(0), events=make_events([3, 30], [3, 30], [5, 900_000], 1))])

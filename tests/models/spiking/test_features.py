@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from oddspike.models.spiking.encoding import Encoder, Encoding
+from oddspike.models.spiking.hybrid.clips import DistortedClips
 from oddspike.models.spiking.hybrid.coincidence import RINGS, Ring, coincidence_layers
-from oddspike.models.spiking.hybrid.linear import affine, as_affine, nearest_pattern
+from oddspike.models.spiking.hybrid.linear import affine, as_affine, nearest_prototype
 from oddspike.models.spiking.layers import to_network
 from oddspike.models.spiking.pooling import Pool
 from oddspike.models.spiking.scene import choose_encoding
-from oddspike.models.spiking.synthetic import Distortion, Footage
+from oddspike.models.spiking.synthetic import Distortion
 from oddspike.pipeline.backends import backend
 from oddspike.recording import Recording, make_events
 from oddspike.spikes import Spikes
@@ -41,12 +42,12 @@ def test_interlacing_shows_the_neurons_a_slow_edge_in_every_column(interlaced, c
 
 
 @pytest.mark.parametrize("interlaced", [False, True])
-@pytest.mark.parametrize("beat_us", [3_000, 25_000, 90_000])
-def test_no_input_neuron_spikes_twice_in_a_step(beat_us, interlaced):
+@pytest.mark.parametrize("time_bin_us", [3_000, 25_000, 90_000])
+def test_no_input_neuron_spikes_twice_in_a_step(time_bin_us, interlaced):
     rng = np.random.default_rng(0)
     x, y, p = rng.integers(0, 2, (3, 300))
     events = make_events(x, y, np.sort(rng.integers(0, 5_000_000, 300)), p)
-    spikes = Encoder(Encoding(2, 2, 8, beat_us, interlaced=interlaced))(events, 0, 100)
+    spikes = Encoder(Encoding(2, 2, 8, time_bin_us, interlaced=interlaced))(events, 0, 100)
     assert spikes.to_dense().sum() == len(spikes.index) > 0
 
 
@@ -66,17 +67,17 @@ def test_pooled_spikes_count_the_coincidences(ring):
     assert np.array_equal(counts[..., :8], expected)
 
 
-@pytest.mark.parametrize(("speed_px_s", "beat_us"), [(20, 45_000), (60, 21_700), (400, 3_250)])
-def test_the_beat_follows_the_speed(boxes, speed_px_s, beat_us):
+@pytest.mark.parametrize(("speed_px_s", "time_bin_us"), [(20, 45_000), (60, 21_700), (400, 3_250)])
+def test_the_time_bin_follows_the_speed(boxes, speed_px_s, time_bin_us):
     encoding = choose_encoding([boxes(0, speed_px_s)], (56, 40, 2))
-    assert encoding.beat_us == pytest.approx(beat_us, rel=0.1)
+    assert encoding.time_bin_us == pytest.approx(time_bin_us, rel=0.1)
     assert (encoding.burst, encoding.cell_px) == (1, 8)
 
 
-def test_noise_lengthens_the_burst_and_leaves_the_beat(boxes):
+def test_noise_lengthens_the_burst_and_leaves_the_time_bin(boxes):
     encoding = choose_encoding([boxes(0, noise_hz=8)], (56, 40, 2))
     assert encoding.burst > 1
-    assert encoding.beat_us == pytest.approx(21_700, rel=0.15)
+    assert encoding.time_bin_us == pytest.approx(21_700, rel=0.15)
 
 
 def test_wide_objects_are_seen_more_coarsely(boxes):
@@ -99,7 +100,7 @@ def test_the_network_of_any_sensor_fits_one_chip(size):
 def test_distorted_edges_move_at_the_distorted_speed(distortion, speed_px_s):
     y, x = np.indices((40, 40)).reshape(2, -1)
     onsets = np.stack([x, y, x * 1_000_000 // 60, np.ones_like(x)], axis=1)
-    footage = Footage([onsets[np.argsort(onsets[:, 2])]], Encoding(40, 40, 8, 20_000))
+    footage = DistortedClips([onsets[np.argsort(onsets[:, 2])]], Encoding(40, 40, 8, 20_000))
     x, _, t_us, p = footage.cut(np.random.default_rng(1), distortion, 300_000).T
     slope, offset = np.polyfit(x, t_us, 1)
     assert 1e6 / slope == pytest.approx(speed_px_s, rel=0.01)
@@ -108,7 +109,7 @@ def test_distorted_edges_move_at_the_distorted_speed(distortion, speed_px_s):
 
 
 def test_a_doubled_picture_has_its_copy_at_the_given_distance():
-    footage = Footage([np.array([[20, 20, 100, 1]])], Encoding(40, 40, 8, 20_000))
+    footage = DistortedClips([np.array([[20, 20, 100, 1]])], Encoding(40, 40, 8, 20_000))
     rng = np.random.default_rng(0)
     pairs = np.array([footage.cut(rng, Distortion(double_px=5), 300_000) for _ in range(20)])
     dx, dy, dt_us, dp = (pairs[:, 1] - pairs[:, 0]).T
@@ -117,12 +118,12 @@ def test_a_doubled_picture_has_its_copy_at_the_given_distance():
 
 
 @pytest.mark.parametrize("n_dimensions", [1, 4, 7])
-def test_the_nearest_pattern_is_scipys(n_dimensions):
+def test_the_nearest_prototype_is_scipys(n_dimensions):
     from scipy.cluster.vq import vq
 
     points, centres = np.random.default_rng(0).normal(size=(2, 30, n_dimensions)).astype("f4")
     patterns = as_affine(centres.T, -np.square(centres).sum(axis=1) / 2)
-    nearest, distance = nearest_pattern(points, patterns)
+    nearest, distance = nearest_prototype(points, patterns)
     assert np.array_equal(nearest, vq(points, centres)[0])
     np.testing.assert_allclose(distance, vq(points, centres)[1], atol=1e-3)
     assert np.array_equal(affine(points[:1], patterns), affine(points, patterns)[:1])
