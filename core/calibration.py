@@ -27,9 +27,14 @@ class Calibration:
     normal_s: float
     """How much normal data the levels were set on."""
 
-    def alarms(self, scores: np.ndarray, active: bool = False) -> np.ndarray:
-        """Whether each window is in alarm, given whether the one before them was."""
-        above = np.concatenate([[active], scores > self.threshold])
+    def alarms(
+        self, scores: np.ndarray, active: bool = False, spikes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Whether each window is in alarm, given whether the one before them was.
+
+        Where a network has alarm neurons, their ``spikes`` start the alarms.
+        """
+        above = np.concatenate([[active], scores > self.threshold if spikes is None else spikes])
         decided = above | np.concatenate([[True], scores <= self.release])
         last_decided = np.maximum.accumulate(np.where(decided, np.arange(len(above)), 0))
         return above[last_decided][1:]

@@ -41,6 +41,9 @@ class Detector:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     """JSON that says how the detector was made: its data, scenario and seed."""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", self.model.with_threshold(self.calibration.threshold))
+
     @property
     def sensor_size(self) -> SensorSize:
         height, width = self.hot_pixels.shape

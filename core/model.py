@@ -1,7 +1,7 @@
 """What a detection method must provide. ``Detector`` adds all that methods have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -29,6 +29,18 @@ class TrainingData:
 
 
 @dataclass(frozen=True)
+class Chip:
+    """What training must know of the chip that a network is for."""
+
+    name: str = "any chip"
+    graded_spikes: bool = True
+    max_sum: int = 2**23 - 1
+    """The largest sum of weights that a neuron can take in one step."""
+    fits: Callable[[Network], bool] = lambda network: True
+    """Whether the cores that the network may use can hold it."""
+
+
+@dataclass(frozen=True)
 class FitOptions:
     seed: int = 0
     effort: float = 1.0
@@ -37,6 +49,7 @@ class FitOptions:
     """A folder in which training can be resumed."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Overrides of the model's own settings, by name."""
+    chip: Chip = Chip()
 
 
 class Scorer(ABC):
@@ -55,6 +68,13 @@ class Scorer(ABC):
 
     def finish(self) -> tuple[np.ndarray, np.ndarray] | None:
         """End the recording, and give any windows that were held back."""
+        return None
+
+    def alarm_spikes(self) -> np.ndarray | None:
+        """Whether an alarm neuron fired, for each window that was given since the last call.
+
+        None means that the model has no such neurons, and the host applies the threshold.
+        """
         return None
 
     @abstractmethod
@@ -89,6 +109,10 @@ class Model(ABC):
     @abstractmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Model":
         """The inverse of ``state``."""
+
+    def with_threshold(self, threshold: float) -> "Model":
+        """The model whose alarm neurons, if it has any, fire at scores above ``threshold``."""
+        return self
 
     def graph(self) -> tuple[Any, Sequence[np.ndarray]] | None:
         """The plain torch module that the scorer runs, if any, and example inputs for it."""

@@ -122,7 +122,7 @@ class Stream:
         n, rows, cols = maps.shape
         row, col = np.divmod(maps.reshape(n, rows * cols).argmax(axis=1), cols)
         centre_px = np.stack([col, row], axis=1) * self._cell_px + self._cell_px // 2
-        alarm = self._calibration.alarms(score, self._active)
+        alarm = self._calibration.alarms(score, self._active, self._scorer.alarm_spikes())
         t_start_us = self._next_starts_us(n)
         self._n_scored += n
         self._active = bool(alarm[-1]) if n else self._active

@@ -6,7 +6,7 @@ from oddspike.errors import unknown_choice
 from oddspike.model import Model
 
 MODELS = {
-    "snn": "spiking.families:HybridSnn",
+    "snn": "spiking.onchip.model:Snn",
     "snn-hybrid": "spiking.families:HybridSnn",
     "snn-predictive": "spiking.families:PredictiveSnn",
     "snn-supervised": "spiking.families:SupervisedSnn",

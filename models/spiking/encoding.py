@@ -35,7 +35,7 @@ class Encoding:
     time_bin_us: int
     """The unit in which ages are told: the time in which a usual edge moves about a pixel."""
     burst: int = 1
-    """An event counts only as at least this many in a row, each within a time bin. Noise seldom is."""
+    """Events count only in runs of this many, each within a time bin. Noise seldom makes runs."""
     interlaced: bool = False
     """Whether there are twice as many frames, and every other one is moved a pixel up and left.
 
@@ -51,6 +51,11 @@ class Encoding:
 
     That is a spike at the first pixel of a last channel. It tells an empty frame from no frame.
     """
+    padded: bool = False
+    """Whether silent pixels, on the right and below, fill the frame up to whole cells."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "age_edges", tuple(self.age_edges))  # JSON gives a list
 
     @property
     def steps_per_window(self) -> int:
@@ -61,12 +66,18 @@ class Encoding:
         return WINDOW_US // self.steps_per_window
 
     @property
-    def shape(self) -> Shape:
-        """The network's input. Channel ``2 · age + polarity`` holds the onsets of that age."""
+    def view(self) -> tuple[int, int]:
+        """The sensor's height and width, in the network's pixels."""
         height, width = (
             (side - 1) * CELL // self.cell_px + 1
             for side in (self.sensor_height, self.sensor_width)
         )
+        return height, width
+
+    @property
+    def shape(self) -> Shape:
+        """The network's input. Channel ``2 · age + polarity`` holds the onsets of that age."""
+        height, width = (CELL * n for n in self.cells) if self.padded else self.view
         return 2 * (len(self.age_edges) - 1) + self.clocked, height, width
 
     @property
@@ -77,7 +88,7 @@ class Encoding:
     @property
     def cells(self) -> tuple[int, int]:
         """The rows and columns of the score map, which holds at least one patch."""
-        _, height, width = self.shape
+        height, width = self.view
         return max(-(-height // CELL), 2), max(-(-width // CELL), 2)
 
 

@@ -1,7 +1,7 @@
 """Leaky integrate-and-fire neurons over many steps in one pass, with their own backward pass.
 
 The values and gradients are those of stepping ``snntorch.Leaky(reset_mechanism="zero")`` with its
-default arctangent surrogate, but autograd records one node in position of a dozen for each step.
+default arctangent surrogate, but autograd records one node in place of a dozen for each step.
 """
 
 from typing import Any

@@ -19,6 +19,12 @@ class Distortion:
     """The height of waves that bend the picture."""
     double_px: float = 0.0
     """How far a second copy of the picture lies from the first, which adds inner edges."""
+    roughness_px: float = 0.0
+    """The height of waves that are so short that they change an outline, not a shape."""
+    hole: float = 0.0
+    """The relative size of a copy with the opposite contrast, which looks like a hole."""
+    inverted: bool = False
+    """Whether bright and dark are swapped."""
 
     def then(self, other: "Distortion") -> "Distortion":
         return Distortion(
@@ -27,6 +33,9 @@ class Distortion:
             self.rate * other.rate,
             self.ripple_px + other.ripple_px,
             self.double_px + other.double_px,
+            self.roughness_px + other.roughness_px,
+            max(self.hole, other.hole),
+            self.inverted != other.inverted,
         )
 
 
@@ -73,6 +82,12 @@ ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
     "moved": _move,
     "mixed": _mix,
 }
+FINE_ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
+    "rough": lambda rng: Distortion(roughness_px=rng.uniform(1, 2)),
+    "holed": lambda rng: Distortion(hole=rng.uniform(0.35, 0.7)),
+    "inverted": lambda rng: Distortion(inverted=True),
+}
+"""Further kinds, which only learned features can tell from normal activity."""
 
 
 def slight(rng: Rng, spread: float, drift: float) -> Distortion:

@@ -2,14 +2,10 @@
 
 from contextlib import closing
 from itertools import cycle, islice
-from typing import Literal
-
-from pydantic import Field, NonNegativeFloat
 
 from oddspike.engine import Backend
 from oddspike.errors import OddspikeError
 from oddspike.model import FitOptions, TrainingData
-from oddspike.models.settings import Settings
 from oddspike.models.spiking.encoding import Encoding
 from oddspike.models.spiking.hybrid.activity_drop import learn_activity
 from oddspike.models.spiking.hybrid.coincidence import RINGS, coincidence_layers
@@ -17,6 +13,7 @@ from oddspike.models.spiking.hybrid.examples import Examples, joined
 from oddspike.models.spiking.hybrid.patches import Patches
 from oddspike.models.spiking.hybrid.prototypes import learn_bank, learn_contrast
 from oddspike.models.spiking.hybrid.readout import PrototypeReadout
+from oddspike.models.spiking.hybrid.settings import HybridSettings
 from oddspike.models.spiking.layers import to_network
 from oddspike.models.spiking.scene import (
     choose_encoding,
@@ -32,18 +29,7 @@ from oddspike.progress import progress
 
 _CLIPS, _MIN_CLIPS, _MAX_PATCHES, _STEPS = 2500, 30, 1_000_000, 6000
 _ACTIVITY_CLIPS = 200
-Part = Literal["motion", "contour", "width", "distortions", "place", "novelty"]
 _SILENCED = {"distortions": "prototypes", "place": "positions", "novelty": "novelty"}
-
-
-class HybridSettings(Settings):
-    dimensions: int = Field(default=16, ge=1, le=64)
-    patterns: int = Field(default=24, ge=1, le=1024)
-    bank_dimensions: int = Field(default=24, ge=1, le=64)
-    bank_patterns: int = Field(default=64, ge=1, le=1024)
-    novelty: NonNegativeFloat = 1.5
-    without: Literal["nothing", Part] = "nothing"
-    """A part of the design to leave out, for ablations."""
 
 
 @one_thread()
@@ -67,16 +53,16 @@ def fit_hybrid(
         )
         normal, anomalous = _draw(examples, max(scaled_steps(_CLIPS, options), _MIN_CLIPS))
         require_activity(min(len(normal.features), len(anomalous.features)))
-        prototypes = [anomalous]
+        anomalous_sets = [anomalous]
         if supervised:
             clips = progress(data.labelled, "labelled clips", unit="clip")
             real_normal, real_anomalous = map(
                 joined, zip(*map(examples.labelled, clips), strict=True)
             )
             require_activity(len(real_anomalous.features), "the labelled anomalies")
-            normal, prototypes = joined([normal, real_normal]), [anomalous, real_anomalous]
+            normal, anomalous_sets = joined([normal, real_normal]), [anomalous, real_anomalous]
     parts |= learn_contrast(
-        normal, prototypes, encoding.cells, settings.dimensions, settings.patterns, _STEPS, options
+        normal, anomalous_sets, encoding.cells, settings.dimensions, settings.patterns, _STEPS, options
     )
     parts |= learn_bank(
         normal, settings.bank_dimensions, settings.bank_patterns, settings.novelty, options.seed

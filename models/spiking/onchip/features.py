@@ -1,0 +1,89 @@
+"""The trained module as layers of integer neurons, up to each cell's anomaly decision."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from oddspike.models.spiking.encoding import CELL
+from oddspike.models.spiking.onchip.crops import BLOCK
+from oddspike.models.spiking.onchip.design import Design
+from oddspike.models.spiking.onchip.module import SILENT_LOG_ODDS, SITES, SnnModule
+from oddspike.network import INPUT, AnyLayer, Conv, GradedLayer, Layer, Projection
+from oddspike.registers import MAX_BIAS_MANTISSA, MAX_DECAY, NO_CURRENT, WEIGHT_SCALE
+
+_GRADED_UNIT = 1 / 48
+"""A graded message counts in steps of half of this to all of it."""
+_HINGE = -1.0
+"""The log-odds above which a head's evidence starts."""
+_BINARY_HINGES = (-0.5, 2.0)
+_BINARY_WORTH = 2.5
+
+
+class Features(NamedTuple):
+    """Layers, of which the last has the heads."""
+
+    layers: tuple[AnyLayer, ...]
+    worth: np.ndarray
+    """For each channel of the last layer, the log-odds for which a message of 1 stands."""
+
+
+def neurons(
+    graded: bool,
+    name: str,
+    sites: tuple[int, ...],
+    projections: tuple[Projection, ...],
+    threshold: np.ndarray,
+    du: int = NO_CURRENT,
+) -> AnyLayer:
+    """Neurons that fire where their input passes ``threshold``, given by channel or by neuron."""
+    shape, each = (len(threshold), sites[0], sites[1]), np.ones(len(threshold), np.int64)
+    if graded:
+        return GradedLayer(name, shape, projections, -np.rint(threshold).astype(np.int64))
+    # Sums are even, so an odd threshold is out of reach of what remains of the last voltage.
+    even = 2 * np.minimum(threshold // 2, MAX_BIAS_MANTISSA).astype(np.int64)
+    return Layer(name, shape, projections, du * each, MAX_DECAY * each, each, -WEIGHT_SCALE * even)
+
+
+@torch.no_grad()
+def feature_layers(module: SnnModule, design: Design) -> Features:
+    """The module's neurons for the whole view. Their weights are the module's, exactly."""
+    graded, (rows, cols) = design.chip.graded_spikes, design.encoding.cells
+    y, x = np.indices((rows, cols)).reshape(2, -1) * CELL + CELL // 2
+    waves = module.waves(torch.from_numpy(np.column_stack([x, y])))
+    layers: list[AnyLayer] = []
+
+    def add(name: str, weight: Tensor, step: Tensor, bias: Tensor, unit: float) -> float:
+        """Append a layer, given the unit of its input and weights by output, row, column, input."""
+        kernel = (2 * (weight / step).round()).permute(0, 3, 1, 2).numpy().astype(np.int16)
+        unit *= float(step) / 2
+        shift = max(math.floor(math.log2(_GRADED_UNIT / unit)), 0) if graded else 0
+        unit *= 2**shift
+        stride, padding = {0: (BLOCK, 2), 1: (2, 2)}.get(len(layers), (1, 0))
+        source = layers[-1].name if layers else INPUT
+        conv = Conv(source, kernel, (stride,) * 2, (padding,) * 2, shift=shift)
+        threshold = np.maximum(-bias.numpy() / unit - 0.5 * (shift > 0), 0)  # a shift rounds down
+        if threshold.ndim == 2:
+            threshold = threshold.T.reshape(-1, rows, cols)
+        sites = (rows, cols) if layers else (2 * rows, 2 * cols)
+        layers.append(neurons(graded, name, sites, (conv,), threshold))
+        return unit if graded else 1.0
+
+    kernel, step = module.edge_kernel()
+    unclocked = torch.nn.functional.pad(kernel, (0, 1))
+    unit = add("edges", unclocked, step, module.edges.biases(), 1.0)
+    for i, layer in enumerate(module.hidden):
+        weight, step = layer.rounded()
+        side = 1 if i else SITES
+        name = f"mixing{i}" if i else "patterns"
+        unit = add(name, weight.view(len(weight), side, side, -1), step, layer.biases(waves), unit)
+    hinges = (_HINGE,) if graded else _BINARY_HINGES
+    weight, step = module.heads.rounded()
+    biases = torch.cat([module.heads.biases() + SILENT_LOG_ODDS - hinge for hinge in hinges])
+    unit = add("heads", weight.repeat(len(hinges), 1)[:, None, None], step, biases, unit)
+    settings = design.settings
+    worth = np.full(len(weight), float(settings.without != "distortions"))
+    worth[-1] = settings.novelty * (settings.without != "novelty")
+    return Features(tuple(layers), np.tile(worth, len(hinges)) * (unit if graded else _BINARY_WORTH))

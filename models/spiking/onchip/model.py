@@ -1,0 +1,121 @@
+"""Running the detector. The host encodes each pixel, and takes the highest cell of the output."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from oddspike.engine import Backend
+from oddspike.model import FitOptions, Scorer, SpikingModel, TrainingData
+from oddspike.models.spiking.encoding import Encoder, Encoding
+from oddspike.network import MAX_MESSAGE, Layer, Network
+from oddspike.network_state import pack_network, unpack_network
+from oddspike.ops import LayerOps
+from oddspike.recording import Recording
+from oddspike.spikes import Spikes
+
+EVIDENCE, ALARM = "evidence", "alarm"
+"""The output layers. An alarm neuron sums one cell of the evidence, with weights of 2."""
+
+
+@dataclass(frozen=True, eq=False)
+class Snn(SpikingModel):
+    """A network whose last layers gather evidence and raise the alarm."""
+
+    encoding: Encoding
+    network: Network
+    messages_per_score: int
+    """A cell's evidence for a score of 1. It is a power of two, so that scores are exact."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            map_cell_px=self.encoding.cell_px,
+            step_us=self.encoding.step_us,
+            flush_steps=self.encoding.flush_steps,
+        )
+
+    @classmethod
+    def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "Snn":
+        from oddspike.models.spiking.onchip.training import fit_snn  # loads torch
+
+        return fit_snn(data, options, backend)
+
+    def with_threshold(self, threshold: float) -> "Snn":
+        *layers, alarm = self.network.layers
+        assert isinstance(alarm, Layer)
+        highest_normal = int(np.clip(threshold * self.messages_per_score, 0, MAX_MESSAGE))
+        alarm = replace(alarm, vth=np.array([2 * highest_normal + 1]))
+        return replace(self, network=replace(self.network, layers=(*layers, alarm)))
+
+    def encode(self, recording: Recording) -> Spikes:
+        return Encoder(self.encoding)(recording.events, 0, recording.n_windows)
+
+    def scorer(self, backend: Backend) -> Scorer:
+        return _Scorer(self, backend)
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        network, arrays = pack_network(self.network)
+        settings = {"encoding": asdict(self.encoding), "network": network}
+        return settings | {"messages_per_score": self.messages_per_score}, arrays
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Snn":
+        network = unpack_network(settings["network"], arrays)
+        return cls(Encoding(**settings["encoding"]), network, settings["messages_per_score"])
+
+
+def cell_sums(spikes: Spikes, encoding: Encoding) -> np.ndarray:
+    """A layer's messages, summed over its channels, by frame, row and column."""
+    channels, rows, cols = spikes.shape
+    period = 1 + encoding.flush_steps
+    counts = np.diff(spikes.offsets[::period])
+    cells = np.repeat(np.arange(len(counts)) * (rows * cols), counts) + spikes.index // channels
+    return np.bincount(cells, spikes.values, len(counts) * rows * cols).reshape(-1, rows, cols)
+
+
+class _Scorer(Scorer):
+    def __init__(self, model: Snn, backend: Backend) -> None:
+        self._model, self._encoder = model, Encoder(model.encoding)
+        self._waiting: Mapping[str, Spikes] = {}
+        """The steps of a window that a lagging engine has not yet completed."""
+        self._alarms: list[bool] = []
+        self._n_ops = 0
+        self._engine = backend.engine(model.network)
+
+    def push(
+        self, events: np.ndarray, first_window: int, n_windows: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._read(self._engine.run(self._encoder(events, first_window, n_windows)))
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._read(self._engine.finish())
+
+    def alarm_spikes(self) -> np.ndarray:
+        fired, self._alarms = np.array(self._alarms, bool), []
+        return fired
+
+    def ops(self) -> tuple[LayerOps, ...]:
+        maximum = LayerOps("maximum", on_host=True, accumulates=self._n_ops)
+        return self._encoder.ops(), *self._engine.ops(), maximum
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def _read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
+        encoding = self._model.encoding
+        if self._waiting:
+            outputs = {name: Spikes.join([self._waiting[name], outputs[name]]) for name in outputs}
+        evidence, each = outputs[EVIDENCE], encoding.steps_per_window
+        n_windows, n_left = divmod(evidence.n_steps, each)
+        self._waiting = {}
+        if n_left:
+            end = n_windows * each
+            self._waiting = {name: s.steps(end, end + n_left) for name, s in outputs.items()}
+            evidence = evidence.steps(0, end)
+        self._alarms += (np.diff(outputs[ALARM].offsets[::each]) > 0).tolist()
+        frames = cell_sums(evidence, encoding)
+        self._n_ops += len(evidence.index) + frames.size
+        frames = frames.reshape(n_windows, encoding.frames_per_window, *encoding.cells)
+        maps = (frames.max(axis=1) / self._model.messages_per_score).astype(np.float32)
+        return maps.max(axis=(1, 2)), maps

@@ -1,0 +1,123 @@
+"""The trained layers as an snnTorch module, whose weights are rounded as on the chip."""
+
+import numpy as np
+import snntorch
+import torch
+from snntorch import surrogate
+from torch import Tensor, nn
+from torch.nn import functional
+
+from oddspike.models.spiking.onchip.crops import BLOCK, KINDS, SIDE
+from oddspike.models.spiking.onchip.design import Design
+from oddspike.models.spiking.onchip.sparse_sum import sparse_sum
+
+N_HEADS = len(KINDS)
+"""One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
+SITES = SIDE // BLOCK - 1
+"""The first layer's neurons along a crop's side. Each sees 2×2 blocks."""
+SILENT_LOG_ODDS = -2.0
+"""The most that a head says where nothing fires."""
+_AGE_KNOTS, _WAVES, _POSITION_GAIN = 6, 8, 3.0
+_SLOPE = 2.0
+
+
+class Synapses(nn.Module):
+    """A layer's weights and biases. No bias is positive, so that silence costs no spike."""
+
+    def __init__(self, design: Design, n_in: int, n_out: int, std: float, placed: bool) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(std * torch.randn(n_out, n_in))
+        self.bias = nn.Parameter(torch.full((n_out,), 0.05))
+        self.position = nn.Parameter(torch.zeros(_WAVES**2 * n_out)) if placed else None
+        self._levels = 2 ** (design.settings.weight_bits - 1) - 1
+        self._max_levels = None if design.chip.graded_spikes else design.chip.max_sum // 2
+
+    def rounded(self, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The weights on their grid, with a gradient that ignores rounding, and the grid's step."""
+        weight = self.weight if weight is None else weight
+        with torch.no_grad():
+            reach = weight.square().mean().sqrt() * (1 + 1.5 * np.log(self._levels))
+            step = torch.minimum(weight.abs().max(), reach) / self._levels
+            if self._max_levels:  # whatever fires, the sum must fit the accumulator
+                worst = (weight.abs().sum(1) + weight.sum(1).abs()).max() / 2
+                step = torch.maximum(step, 1.03 * worst / self._max_levels)
+            error = (weight / step).round().clamp(-self._levels, self._levels) * step - weight
+        return weight + error, step
+
+    def biases(self, waves: Tensor | None = None) -> Tensor:
+        """For each channel or, given the ``waves`` at some positions, for each of those too."""
+        if self.position is None or waves is None:
+            return -self.bias.abs()
+        return -(self.bias + _POSITION_GAIN * waves @ self.position.view(_WAVES**2, -1)).abs()
+
+    def forward(self, messages: Tensor, waves: Tensor | None = None) -> Tensor:
+        return functional.linear(messages, self.rounded()[0]) + self.biases(waves)
+
+
+class SnnModule(nn.Module):
+    """Gives each head's log-odds that a crop is anomalous."""
+
+    age_basis: Tensor
+    size: Tensor
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        n_ages = len(design.encoding.age_edges) - 1
+        knots = np.linspace(0, n_ages - 1, min(_AGE_KNOTS, n_ages))
+        basis = [np.interp(np.arange(n_ages), knots, row) for row in np.eye(len(knots))]
+        self.register_buffer("age_basis", torch.tensor(np.kron(basis, np.eye(2))).float())
+        self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
+        first, *widths = design.widths
+        placed = design.settings.without != "place"
+        self.edges = Synapses(design, (2 * BLOCK) ** 2 * 2 * len(knots), first, 0.1, False)
+        self.hidden = nn.ModuleList(
+            Synapses(design, n_in, n_out, (2 / n_in) ** 0.5, placed)
+            for n_in, n_out in zip([SITES**2 * first, *widths], widths, strict=False)
+        )
+        self.heads = Synapses(design, widths[-1], N_HEADS, widths[-1] ** -0.5, False)
+        spike = torch.relu if design.chip.graded_spikes else surrogate.atan(_SLOPE)
+        self.neuron = snntorch.Leaky(0.0, 0.0, spike, reset_mechanism="none")
+
+    def edge_kernel(self) -> tuple[Tensor, Tensor]:
+        """The first layer's rounded weights by output, row, column and input, and their step.
+
+        They are piecewise linear in an onset's age, which takes fewer examples to learn.
+        """
+        weight = self.edges.weight
+        by_age = weight.view(len(weight), -1, len(self.age_basis)) @ self.age_basis
+        kernel, step = self.edges.rounded(by_age.flatten(1))
+        return kernel.view(len(weight), 2 * BLOCK, 2 * BLOCK, -1), step
+
+    def waves(self, centres: Tensor) -> Tensor:
+        """Cosines of each x and y, of which a neuron's bias is a learned sum."""
+        phases = torch.arange(_WAVES, device=centres.device) * torch.pi
+        x, y = torch.cos((centres / self.size)[..., None] * phases).unbind(1)
+        return (y[:, :, None] * x[:, None, :]).flatten(1)
+
+    def features(self, blocks: Tensor, inputs: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+        """The messages of the first two layers, for the fields of a ``Batch``."""
+        kernel, n = self.edge_kernel()[0], SITES + 1
+        channels = len(kernel)
+        table = kernel.view(channels, 2, BLOCK, 2, BLOCK, -1).permute(2, 4, 5, 1, 3, 0)
+        sums = sparse_sum(table.reshape(-1, 4 * channels), inputs, blocks, len(centres) * n * n)
+        quarters = sums.view(-1, n, n, 4, channels).unbind(3)
+        current = self.edges.biases() + sum(
+            quarter[:, i // 2 : i // 2 + SITES, i % 2 : i % 2 + SITES]
+            for i, quarter in enumerate(quarters)
+        )
+        # Beyond the border of the view there are no neurons.
+        sites = centres[..., None] + BLOCK * torch.arange(1, n, device=centres.device) - SIDE // 2
+        x, y = ((sites > 0) & (sites < self.size[:, None] + BLOCK / 2)).unbind(1)
+        edges = self._fire(current) * (y[:, :, None, None] & x[:, None, :, None])
+        return edges, self._fire(self.hidden[0](edges.flatten(1), self.waves(centres)))
+
+    def log_odds(self, patterns: Tensor, centres: Tensor) -> Tensor:
+        """Each head's output, from the second layer's messages."""
+        waves = self.waves(centres)
+        for layer in self.hidden[1:]:
+            patterns = self._fire(layer(patterns, waves))
+        return self.heads(patterns) + SILENT_LOG_ODDS
+
+    def _fire(self, current: Tensor) -> Tensor:
+        """The neurons keep nothing from one frame to the next, so all frames are one batch."""
+        return self.neuron.fire(current)

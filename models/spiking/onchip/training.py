@@ -1,0 +1,98 @@
+"""Training the detector to tell normal activity from synthetic anomalies, by gradients."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from oddspike.engine import Backend
+from oddspike.errors import OddspikeError, notify
+from oddspike.model import FitOptions, TrainingData
+from oddspike.models.spiking.encoding import Encoding
+from oddspike.models.spiking.hybrid.settings import refuse_hybrid_settings
+from oddspike.models.spiking.onchip.crops import KINDS, NORMAL, CropSampler
+from oddspike.models.spiking.onchip.design import Design, SnnSettings, designs
+from oddspike.models.spiking.onchip.evidence import Activity, assemble, measure_activity
+from oddspike.models.spiking.onchip.features import feature_layers
+from oddspike.models.spiking.onchip.model import Snn
+from oddspike.models.spiking.onchip.module import SnnModule
+from oddspike.models.spiking.scene import choose_encoding
+from oddspike.models.training.loop import seeded, train
+from oddspike.models.training.muon import MuonObjective
+from oddspike.models.training.threads import one_thread
+
+_STEPS, _BATCH, _LEARNING_RATE = 3000, 256, 0.02
+_NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 0.5, 0.125
+_EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.01, 0.01
+
+
+@one_thread()
+def fit_snn(data: TrainingData, options: FitOptions, backend: Backend) -> Snn:
+    """Choose a network that fits the chip, train it, and add the layers that gather evidence."""
+    refuse_hybrid_settings(options.settings)
+    settings = SnnSettings().overridden(options.settings)
+    design = _largest_design(settings, options, choose_encoding(data.normal, data.sensor_size))
+    features = feature_layers(trained_module(design, data, options), design)
+    return assemble(design, features, measure_activity(design, features, data.normal, backend))
+
+
+def trained_module(design: Design, data: TrainingData, options: FitOptions) -> SnnModule:
+    sampler = CropSampler(data.normal, design.encoding, options.seed)
+    with seeded(options.seed):
+        module = SnnModule(design)
+    objective = MuonObjective(module.parameters(), lambda *b: _loss(module, *b), _LEARNING_RATE)
+    train(
+        module,
+        [objective],
+        lambda rng: [torch.from_numpy(array) for array in sampler.draw(rng, _BATCH)],
+        steps=_STEPS,
+        options=options,
+        label="snn",
+    )
+    return module
+
+
+def _largest_design(settings: SnnSettings, options: FitOptions, scene: Encoding) -> Design:
+    chip = options.chip
+    for i, design in enumerate(designs(settings, chip, scene)):
+        with seeded(0):
+            features = feature_layers(SnnModule(design), design)
+        if chip.fits(assemble(design, features, Activity.busiest(design)).network):
+            if i:
+                height, width = design.encoding.view
+                notify(
+                    f"to fit {chip.name}, the network sees {width}×{height} pixels, and its layers "
+                    f"have {', '.join(map(str, design.widths))} channels."
+                )
+            return design
+    raise OddspikeError(
+        f"not even the smallest network fits {chip.name}. Each of its layers needs a core of its "
+        "own, so give more --cores."
+    )
+
+
+def _loss(
+    module: SnnModule, blocks: Tensor, inputs: Tensor, centres: Tensor, kinds: Tensor
+) -> Tensor:
+    edges, patterns = module.features(blocks, inputs, centres)
+    n_normal, n_novel = len(kinds) // 2, int(_NOVEL_SHARE * len(kinds))
+    # Features that are each common, but never fire together: novelty that needs no distortion.
+    donors = torch.randint(n_normal, (n_novel, patterns.shape[1]), device=kinds.device)
+    novel = patterns.detach().gather(0, donors)
+    heads = module.log_odds(torch.cat([patterns, novel]), torch.cat([centres, centres[:n_novel]]))
+    heads, novel_heads = heads.split([len(kinds), n_novel])
+    log_odds = heads[:, :-1].logsumexp(1)
+    normal, anomalous = log_odds.split(n_normal)
+    decision = _NORMAL_WEIGHT * functional.softplus(normal) + functional.softplus(-anomalous)
+    named = kinds.masked_fill(kinds == len(KINDS) - 1, NORMAL)
+    kind = functional.cross_entropy(heads[:, :-1], named, ignore_index=NORMAL)
+    novelty = _NORMAL_WEIGHT * functional.softplus(heads[:n_normal, -1]).mean()
+    novelty = novelty + functional.softplus(-novel_heads[:, -1]).mean()
+    positions = sum(a.position.square().sum() for a in module.hidden if a.position is not None)
+    return (
+        decision.mean() / 2
+        + _KIND_WEIGHT * kind
+        + _NOVEL_SHARE * novelty
+        + _EDGE_PRICE * edges.mean()
+        + _PATTERN_PRICE * patterns.mean()
+        + _POSITION_PRICE * positions / patterns.shape[1]
+    )
