@@ -44,11 +44,12 @@ class _Muon(torch.optim.Optimizer):
         rate, momentum = group["lr"], group["momentum"]
         for parameter in group["params"]:
             state, grad = self.state[parameter], parameter.grad
-            mean = state.setdefault("mean", torch.zeros_like(grad)).lerp_(grad, 1 - momentum)
+            if not state:
+                state.update(mean=torch.zeros_like(grad), square=grad.square())
+            mean = state["mean"].lerp_(grad, 1 - momentum)
             parameter.mul_(1 - rate * _WEIGHT_DECAY)
             if parameter.ndim == 2:
                 parameter.sub_(orthogonalised(grad.lerp(mean, momentum)), alpha=rate)
             else:
-                square = state.setdefault("square", grad.square())
-                square.lerp_(grad.square(), 1 - _SQUARES_KEPT)
+                square = state["square"].lerp_(grad.square(), 1 - _SQUARES_KEPT)
                 parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-_VECTOR_RATE * rate)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from oddspike.models.spiking.encoding import CELL
-from oddspike.models.spiking.onchip.crops import BLOCK
 from oddspike.models.spiking.onchip.design import Design
-from oddspike.models.spiking.onchip.module import SILENT_LOG_ODDS, SITES, SnnModule
+from oddspike.models.spiking.onchip.module import SILENT_LOG_ODDS, SnnModule
+from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE
 from oddspike.network import INPUT, AnyLayer, Conv, GradedLayer, Layer, Projection
 from oddspike.registers import MAX_BIAS_MANTISSA, MAX_DECAY, NO_CURRENT, WEIGHT_SCALE
 
@@ -55,13 +55,13 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     waves = module.waves(torch.from_numpy(np.column_stack([x, y])))
     layers: list[AnyLayer] = []
 
-    def add(name: str, weight: Tensor, step: Tensor, bias: Tensor, unit: float) -> float:
+    def add(name: str, weight: Tensor, step: float, bias: Tensor, unit: float) -> float:
         """Append a layer, given the unit of its input and weights by output, row, column, input."""
         kernel = (2 * (weight / step).round()).permute(0, 3, 1, 2).numpy().astype(np.int16)
-        unit *= float(step) / 2
+        unit *= step / 2
         shift = max(math.floor(math.log2(_GRADED_UNIT / unit)), 0) if graded else 0
         unit *= 2**shift
-        stride, padding = {0: (BLOCK, 2), 1: (2, 2)}.get(len(layers), (1, 0))
+        stride, padding = {0: (STRIDE, 2), 1: (2, 2)}.get(len(layers), (1, 0))
         source = layers[-1].name if layers else INPUT
         conv = Conv(source, kernel, (stride,) * 2, (padding,) * 2, shift=shift)
         threshold = np.maximum(-bias.numpy() / unit - 0.5 * (shift > 0), 0)  # a shift rounds down

@@ -1,5 +1,7 @@
 """The trained layers as an snnTorch module, whose weights are rounded as on the chip."""
 
+import math
+
 import numpy as np
 import snntorch
 import torch
@@ -7,14 +9,12 @@ from snntorch import surrogate
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oddspike.models.spiking.onchip.crops import BLOCK, KINDS, SIDE
+from oddspike.models.spiking.onchip.crops import KINDS, SIDE
 from oddspike.models.spiking.onchip.design import Design
-from oddspike.models.spiking.onchip.sparse_sum import sparse_sum
+from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE, sparse_conv
 
 N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
-SITES = SIDE // BLOCK - 1
-"""The first layer's neurons along a crop's side. Each sees 2×2 blocks."""
 SILENT_LOG_ODDS = -2.0
 """The most that a head says where nothing fires."""
 _AGE_KNOTS, _WAVES, _POSITION_GAIN = 6, 8, 3.0
@@ -32,17 +32,19 @@ class Synapses(nn.Module):
         self._levels = 2 ** (design.settings.weight_bits - 1) - 1
         self._max_levels = None if design.chip.graded_spikes else design.chip.max_sum // 2
 
-    def rounded(self, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The weights on their grid, with a gradient that ignores rounding, and the grid's step."""
+    def rounded(self, weight: Tensor | None = None) -> tuple[Tensor, float]:
+        """The weights on their grid, with a gradient that ignores rounding, and the grid's step.
+
+        The fewer the bits, the more of the largest weights are clipped.
+        """
         weight = self.weight if weight is None else weight
-        with torch.no_grad():
-            reach = weight.square().mean().sqrt() * (1 + 1.5 * np.log(self._levels))
-            step = torch.minimum(weight.abs().max(), reach) / self._levels
-            if self._max_levels:  # whatever fires, the sum must fit the accumulator
-                worst = (weight.abs().sum(1) + weight.sum(1).abs()).max() / 2
-                step = torch.maximum(step, 1.03 * worst / self._max_levels)
-            error = (weight / step).round().clamp(-self._levels, self._levels) * step - weight
-        return weight + error, step
+        exact, levels = weight.detach(), self._levels
+        step = float(exact.norm()) / exact.numel() ** 0.5 * (1 + 1.5 * math.log(levels)) / levels
+        if self._max_levels:  # whatever fires, the sum must fit the accumulator
+            worst = float((exact.abs().sum(1) + exact.sum(1).abs()).max()) / 2
+            step = max(step, 1.03 * worst / self._max_levels)
+        on_grid = (exact / step).round_().clamp_(-levels, levels).mul_(step)
+        return weight + on_grid.sub_(exact), step
 
     def biases(self, waves: Tensor | None = None) -> Tensor:
         """For each channel or, given the ``waves`` at some positions, for each of those too."""
@@ -69,7 +71,7 @@ class SnnModule(nn.Module):
         self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
         first, *widths = design.widths
         placed = design.settings.without != "place"
-        self.edges = Synapses(design, (2 * BLOCK) ** 2 * 2 * len(knots), first, 0.1, False)
+        self.edges = Synapses(design, (2 * STRIDE) ** 2 * 2 * len(knots), first, 0.1, False)
         self.hidden = nn.ModuleList(
             Synapses(design, n_in, n_out, (2 / n_in) ** 0.5, placed)
             for n_in, n_out in zip([SITES**2 * first, *widths], widths, strict=False)
@@ -78,7 +80,7 @@ class SnnModule(nn.Module):
         spike = torch.relu if design.chip.graded_spikes else surrogate.atan(_SLOPE)
         self.neuron = snntorch.Leaky(0.0, 0.0, spike, reset_mechanism="none")
 
-    def edge_kernel(self) -> tuple[Tensor, Tensor]:
+    def edge_kernel(self) -> tuple[Tensor, float]:
         """The first layer's rounded weights by output, row, column and input, and their step.
 
         They are piecewise linear in an onset's age, which takes fewer examples to learn.
@@ -86,7 +88,7 @@ class SnnModule(nn.Module):
         weight = self.edges.weight
         by_age = weight.view(len(weight), -1, len(self.age_basis)) @ self.age_basis
         kernel, step = self.edges.rounded(by_age.flatten(1))
-        return kernel.view(len(weight), 2 * BLOCK, 2 * BLOCK, -1), step
+        return kernel.view(len(weight), 2 * STRIDE, 2 * STRIDE, -1), step
 
     def waves(self, centres: Tensor) -> Tensor:
         """Cosines of each x and y, of which a neuron's bias is a learned sum."""
@@ -94,21 +96,13 @@ class SnnModule(nn.Module):
         x, y = torch.cos((centres / self.size)[..., None] * phases).unbind(1)
         return (y[:, :, None] * x[:, None, :]).flatten(1)
 
-    def features(self, blocks: Tensor, inputs: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+    def features(self, offsets: Tensor, spikes: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
         """The messages of the first two layers, for the fields of a ``Batch``."""
-        kernel, n = self.edge_kernel()[0], SITES + 1
-        channels = len(kernel)
-        table = kernel.view(channels, 2, BLOCK, 2, BLOCK, -1).permute(2, 4, 5, 1, 3, 0)
-        sums = sparse_sum(table.reshape(-1, 4 * channels), inputs, blocks, len(centres) * n * n)
-        quarters = sums.view(-1, n, n, 4, channels).unbind(3)
-        current = self.edges.biases() + sum(
-            quarter[:, i // 2 : i // 2 + SITES, i % 2 : i % 2 + SITES]
-            for i, quarter in enumerate(quarters)
-        )
+        current = sparse_conv(self.edge_kernel()[0], offsets, spikes) + self.edges.biases()
         # Beyond the border of the view there are no neurons.
-        sites = centres[..., None] + BLOCK * torch.arange(1, n, device=centres.device) - SIDE // 2
-        x, y = ((sites > 0) & (sites < self.size[:, None] + BLOCK / 2)).unbind(1)
-        edges = self._fire(current) * (y[:, :, None, None] & x[:, None, :, None])
+        sites = centres[..., None] + torch.arange(STRIDE, SIDE, STRIDE).to(centres) - SIDE // 2
+        x, y = ((sites > 0) & (sites < self.size[:, None] + STRIDE / 2)).unbind(1)
+        edges = self._fire(current) * (y[:, :, None, None] & x[:, None, :, None]).float()
         return edges, self._fire(self.hidden[0](edges.flatten(1), self.waves(centres)))
 
     def log_odds(self, patterns: Tensor, centres: Tensor) -> Tensor:

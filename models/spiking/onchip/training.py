@@ -71,9 +71,9 @@ def _largest_design(settings: SnnSettings, options: FitOptions, scene: Encoding)
 
 
 def _loss(
-    module: SnnModule, blocks: Tensor, inputs: Tensor, centres: Tensor, kinds: Tensor
+    module: SnnModule, offsets: Tensor, spikes: Tensor, centres: Tensor, kinds: Tensor
 ) -> Tensor:
-    edges, patterns = module.features(blocks, inputs, centres)
+    edges, patterns = module.features(offsets, spikes, centres)
     n_normal, n_novel = len(kinds) // 2, int(_NOVEL_SHARE * len(kinds))
     # Features that are each common, but never fire together: novelty that needs no distortion.
     donors = torch.randint(n_normal, (n_novel, patterns.shape[1]), device=kinds.device)
