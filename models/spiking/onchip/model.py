@@ -65,13 +65,11 @@ class Snn(SpikingModel):
         return cls(Encoding(**settings["encoding"]), network, settings["messages_per_score"])
 
 
-def cell_sums(spikes: Spikes, encoding: Encoding) -> np.ndarray:
-    """A layer's messages, summed over its channels, by frame, row and column."""
+def _cell_sums(spikes: Spikes) -> np.ndarray:
+    """A layer's messages, summed over its channels, by step and cell."""
     channels, rows, cols = spikes.shape
-    period = 1 + encoding.flush_steps
-    counts = np.diff(spikes.offsets[::period])
-    cells = np.repeat(np.arange(len(counts)) * (rows * cols), counts) + spikes.index // channels
-    return np.bincount(cells, spikes.values, len(counts) * rows * cols).reshape(-1, rows, cols)
+    starts = np.repeat(np.arange(spikes.n_steps) * (rows * cols), np.diff(spikes.offsets))
+    return np.bincount(starts + spikes.index // channels, spikes.values, spikes.n_steps * rows * cols)
 
 
 class _Scorer(Scorer):
@@ -114,8 +112,7 @@ class _Scorer(Scorer):
             self._waiting = {name: s.steps(end, end + n_left) for name, s in outputs.items()}
             evidence = evidence.steps(0, end)
         self._alarms += (np.diff(outputs[ALARM].offsets[::each]) > 0).tolist()
-        frames = cell_sums(evidence, encoding)
-        self._n_ops += len(evidence.index) + frames.size
-        frames = frames.reshape(n_windows, encoding.frames_per_window, *encoding.cells)
-        maps = (frames.max(axis=1) / self._model.messages_per_score).astype(np.float32)
+        sums = _cell_sums(evidence).reshape(n_windows, each, *encoding.cells)
+        self._n_ops += len(evidence.index) + sums.size
+        maps = (sums.max(axis=1) / self._model.messages_per_score).astype(np.float32)
         return maps.max(axis=(1, 2)), maps

@@ -19,13 +19,17 @@ SILENT_LOG_ODDS = -2.0
 """The most that a head says where nothing fires."""
 _AGE_KNOTS, _WAVES, _POSITION_GAIN = 6, 8, 3.0
 _SLOPE = 2.0
+_PRUNED = 0.7
+"""A hidden layer's weights below this share of their root mean square are zero, and cost nothing."""
 
 
 class Synapses(nn.Module):
     """A layer's weights and biases. No bias is positive, so that silence costs no spike."""
 
-    def __init__(self, design: Design, n_in: int, n_out: int, std: float, placed: bool) -> None:
+    def __init__(self, design: Design, n_in: int, n_out: int, std: float, hidden: bool) -> None:
         super().__init__()
+        placed = hidden and design.settings.without != "place"
+        self._pruned = _PRUNED * hidden
         self.weight = nn.Parameter(std * torch.randn(n_out, n_in))
         self.bias = nn.Parameter(torch.full((n_out,), 0.05))
         self.position = nn.Parameter(torch.zeros(_WAVES**2 * n_out)) if placed else None
@@ -39,11 +43,13 @@ class Synapses(nn.Module):
         """
         weight = self.weight if weight is None else weight
         exact, levels = weight.detach(), self._levels
-        step = float(exact.norm()) / exact.numel() ** 0.5 * (1 + 1.5 * math.log(levels)) / levels
+        usual = float(exact.norm()) / exact.numel() ** 0.5
+        step = usual * (1 + 1.5 * math.log(levels)) / levels
+        kept = functional.hardshrink(exact, self._pruned * usual)
         if self._max_levels:  # whatever fires, the sum must fit the accumulator
-            worst = float((exact.abs().sum(1) + exact.sum(1).abs()).max()) / 2
+            worst = float((kept.abs().sum(1) + kept.sum(1).abs()).max()) / 2
             step = max(step, 1.03 * worst / self._max_levels)
-        on_grid = (exact / step).round_().clamp_(-levels, levels).mul_(step)
+        on_grid = kept.div_(step).round_().clamp_(-levels, levels).mul_(step)
         return weight + on_grid.sub_(exact), step
 
     def biases(self, waves: Tensor | None = None) -> Tensor:
@@ -70,10 +76,9 @@ class SnnModule(nn.Module):
         self.register_buffer("age_basis", torch.tensor(np.kron(basis, np.eye(2))).float())
         self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
         first, *widths = design.widths
-        placed = design.settings.without != "place"
         self.edges = Synapses(design, (2 * STRIDE) ** 2 * 2 * len(knots), first, 0.1, False)
         self.hidden = nn.ModuleList(
-            Synapses(design, n_in, n_out, (2 / n_in) ** 0.5, placed)
+            Synapses(design, n_in, n_out, (2 / n_in) ** 0.5, True)
             for n_in, n_out in zip([SITES**2 * first, *widths], widths, strict=False)
         )
         self.heads = Synapses(design, widths[-1], N_HEADS, widths[-1] ** -0.5, False)

@@ -56,7 +56,7 @@ def _largest_design(settings: SnnSettings, options: FitOptions, scene: Encoding)
     for i, design in enumerate(designs(settings, chip, scene)):
         with seeded(0):
             features = feature_layers(SnnModule(design), design)
-        if chip.fits(assemble(design, features, Activity.busiest(design)).network):
+        if chip.fits(assemble(design, features, Activity.everywhere(design, features)).network):
             if i:
                 height, width = design.encoding.view
                 notify(
