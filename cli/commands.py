@@ -65,6 +65,7 @@ def _call(verb: str, show: Callable[[Any], str], as_json: bool, **given: Any) ->
 @options.false_alarms
 @options.scenario_overrides
 @options.target
+@options.cores
 @options.sensor_size
 @options.resize
 @options.workers
@@ -157,6 +158,8 @@ def view(**given: Any) -> None:
 @options.false_alarms
 @option("--effort", default=1.0, metavar="X", help="Scales the amount of training.")
 @options.model_settings
+@options.target
+@options.cores
 @options.sensor_size
 @options.time_unit
 @options.camera
@@ -265,6 +268,8 @@ def report(**given: Any) -> None:
 @option("--scenario", "scenarios", multiple=True, metavar="NAME", help="Only this scenario's.")
 @option("--seed", "seeds", type=int, multiple=True, metavar="N", help="Only this seed's.")
 @option("--data", metavar="ROOT", help="Use ROOT/NAME, where it exists, for a scenario NAME.")
+@option("--target", metavar="loihi1|loihi2|FILE", help="The chip. [default: the file's, or loihi2]")
+@options.cores
 @options.workers
 @options.scheduler
 @option("--force", is_flag=True, help="Make the chosen trials again, even if they are finished.")

@@ -71,7 +71,10 @@ scenario_overrides = click.option(
     help="Change a key of the scenario, as in camera.width=346. May be repeated.",
 )
 target = click.option(
-    "--target", default="loihi2", metavar="loihi1|loihi2|FILE", help="The chip to map onto."
+    "--target", default="loihi2", metavar="loihi1|loihi2|FILE", help="The chip that it is for."
+)
+cores = click.option(
+    "--cores", type=int, metavar="N", help="The most that snn may use. [default: one chip's]"
 )
 workers = click.option(
     "--workers", type=int, metavar="N", help="Local processes. [default: one for each core]"

@@ -2,7 +2,7 @@
 
 from oddspike.lazy import lazy_exports
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 _HOMES = {
     "Calibration": "calibration",

@@ -120,6 +120,8 @@ class TrainingRecord(TypedDict):
     seed: int
     effort: float
     settings: dict[str, Any]
+    target: NotRequired[str]
+    cores: NotRequired[int | None]
     train_s: float
     held_out_s: float
     cpu_s: float

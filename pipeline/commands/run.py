@@ -50,6 +50,7 @@ def run(
     false_alarms_per_min: float = 1.0,
     overrides: Sequence[str] = (),
     target: str = "loihi2",
+    cores: int | None = None,
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
     workers: int | None = None,
@@ -58,6 +59,7 @@ def run(
     """Take a scenario or a dataset folder to a model and a report, and give ``results.json``.
 
     Unless ``full`` is set, a built-in scenario's data and the baselines' training are shortened.
+    ``target`` and ``cores`` are as for ``train``, and the model is deployed on that chip.
     A run that was interrupted resumes after its last finished stage.
     """
     models = tuple(dict.fromkeys([model, *(BASELINES if baselines is None else baselines)]))
@@ -70,6 +72,7 @@ def run(
         false_alarms_per_min,
         tuple(overrides),
         str(target),
+        cores,
         tuple(sensor_size) if sensor_size else None,
         resize,
     )
@@ -157,6 +160,8 @@ class _Run:
             self.plan.seed or 0,
             false_alarms_per_min=self.plan.false_alarms_per_min,
             effort=self.plan.effort_of(name),
+            target=self.plan.target,
+            cores=self.plan.cores if name == self.plan.models[0] else None,
             sensor_size=self.plan.sensor_size,
             resize=self.plan.resize,
             force=True,

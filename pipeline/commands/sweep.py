@@ -36,6 +36,8 @@ def sweep(
     scenarios: Sequence[str] = (),
     seeds: Sequence[int] = (),
     data: Path | str | None = None,
+    target: Path | str | None = None,
+    cores: int | None = None,
     workers: int | None = None,
     force: bool = False,
 ) -> SweepResults:
@@ -44,12 +46,17 @@ def sweep(
     ``models``, ``scenarios`` and ``seeds`` choose the trials to make, while the table covers every
     finished one. A folder ``data/NAME`` stands in for simulating the scenario of that name. A trial
     that fails is reported, and tried again the next time. Several sweeps may share ``out``.
+    ``target`` and ``cores`` are as for ``train``, and replace the file's.
     The added key ``this_time`` counts the chosen trials that were made, reused and failed.
     """
     file, root = Path(file), Path(out).resolve()
     if data is not None and not Path(data).is_dir():
         raise OddspikeError(f"{data} is not a folder. Give --data one that holds dataset folders.")
-    grid = read_grid(file)
+    if target is not None and Path(target).is_file():
+        target = Path(target).resolve()
+    given = {"target": target and str(target), "cores": cores}
+    given = {name: value for name, value in given.items() if value is not None}
+    grid = read_grid(file).model_copy(update=given)
     trials = trials_of(grid, file, None if data is None else Path(data))
     chosen = _chosen(trials, model=models, scenario=scenarios, seed=seeds)
     _claim(root)
@@ -60,7 +67,9 @@ def sweep(
         (root, trial, _dataset(root, trial.source, val, workers, scheduler)) for trial in wanted
     ]
     n_failed = _make(jobs, workers, scheduler)
-    command = shlex.join(["oddspike", "sweep", file.name, "--out", "DIR"])
+    words = [word for name, value in given.items() for word in (f"--{name}", Path(str(value)).name)]
+    command = shlex.join(["oddspike", "sweep", file.name, "--out", "DIR", *words])
+    grid = grid.model_copy(update={"target": Path(grid.target).name})
     repeat = {"command": command, "grid": grid.model_dump(mode="json", exclude={"scenarios"})}
     with locked(root, wait=True):
         outcomes = [store.outcome(root, trial) for trial in trials]

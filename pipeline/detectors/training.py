@@ -16,9 +16,9 @@ from oddspike.data.streaming.normal_data import training_data
 from oddspike.detector import Detector, require_model_or_nothing
 from oddspike.errors import OddspikeError
 from oddspike.files import refuse_existing
-from oddspike.model import FitOptions, TrainingData
+from oddspike.model import FitOptions, SpikingModel, TrainingData
 from oddspike.models.registry import find_model
-from oddspike.pipeline.backends import backend
+from oddspike.pipeline.backends import backend, chip
 from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
 
@@ -34,6 +34,8 @@ def train(
     false_alarms_per_min: float = 1.0,
     effort: float = 1.0,
     settings: Mapping[str, Any] | None = None,
+    target: Path | str = "loihi2",
+    cores: int | None = None,
     sensor_size: Sequence[int] | None = None,
     resize: bool = False,
     time_unit: str | None = None,
@@ -43,16 +45,21 @@ def train(
     """Train on ``data/train``, set the threshold on a fifth of it, and write the model to ``out``.
 
     That fifth is never trained on. ``effort`` scales the number of training steps, and
-    ``settings`` overrides the model's own. With ``resize``, recordings of other sensors are
-    rescaled to that of the first. Training that was interrupted resumes from its checkpoint,
+    ``settings`` overrides the model's own. ``snn`` gets the neurons of ``target``, a chip's name
+    or file, and fits within ``cores`` of its cores. With ``resize``, recordings of other sensors
+    are rescaled to that of the first. Training that was interrupted resumes from its checkpoint,
     and its ``cpu_s`` includes the steps before that.
     """
     out, settings = Path(out), dict(settings or {})
     require_sensible(false_alarms_per_min, effort, seed)
     require_room_for_model(out, force)
     folder = training_folder(data, sensor_size, resize, time_unit=time_unit, camera=camera)
-    model_type = find_model(model)
+    model_type, room = find_model(model), chip(target, cores)
     recipe = {"seed": seed, "effort": effort, "settings": settings}
+    if issubclass(model_type, SpikingModel):
+        recipe |= {"target": Path(target).name, "cores": cores}
+    elif cores is not None:
+        raise OddspikeError(f"{model!r} has no spiking network to put on cores. Drop --cores.")
     started_cpu_s, started_s = time.process_time(), time.perf_counter()
     with _work_folder(out) as work, training_data(folder, work, sensor_size, resize) as parts:
         training, held_out = parts
@@ -75,9 +82,15 @@ def train(
             model_type,
             TrainingData(folder.sensor_size, normal, folder.recordings("val")),
             hot_pixel_mask(normal, folder.sensor_size),
-            FitOptions(seed, effort, checkpoints, settings),
+            FitOptions(seed, effort, checkpoints, settings, room),
             backend("fast"),
         ).calibrated(held_out.recordings, false_alarms_per_min, held_out.busy)
+        fitted = detector.model
+        if cores and isinstance(fitted, SpikingModel) and not room.fits(fitted.network):
+            raise OddspikeError(
+                f"{model!r} does not fit {room.name}. Give more --cores, or use --model snn, "
+                "which is sized to fit."
+            )
         recipe |= {"train_s": training.duration_s, "held_out_s": held_out.duration_s}
         cost = {
             "cpu_s": time.process_time() - started_cpu_s,

@@ -10,6 +10,7 @@ from oddspike.data.datasets.folder import DatasetFolder
 from oddspike.deploy import load_target
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.models.registry import MODELS
+from oddspike.pipeline.backends import chip
 from oddspike.pipeline.detectors.training import origin, require_sensible, training_folder
 from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.storage.workspace import fingerprint, key_of
@@ -35,6 +36,7 @@ class RunPlan:
     false_alarms_per_min: float
     overrides: tuple[str, ...]
     target: str
+    cores: int | None
     sensor_size: tuple[int, ...] | None
     resize: bool
 
@@ -67,6 +69,7 @@ class RunPlan:
             if model not in MODELS:
                 raise unknown_choice("model", model, MODELS)
             require_sensible(self.false_alarms_per_min, self.effort_of(model), self.seed or 0)
+        chip(self.target, self.cores)
         if self.scenario is None:
             data = fingerprint(training_folder(str(self.source), self.sensor_size, self.resize))
         else:
@@ -81,6 +84,7 @@ class RunPlan:
                 self.resize,
             ],
             target=load_target(self.target).model_dump(mode="json"),
+            cores=self.cores,
         )
 
     def shortening(self) -> str | None:
@@ -114,6 +118,7 @@ class RunPlan:
             "--seed": self.seed,
             "--false-alarms-per-min": self.false_alarms_per_min,
             "--target": Path(self.target).name,
+            "--cores": self.cores,
             "--sensor-size": self.sensor_size and "{}x{}".format(*self.sensor_size),
         }
         words = ["oddspike", "run", source, "--out", "DIR"]

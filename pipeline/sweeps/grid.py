@@ -3,14 +3,17 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from oddspike.data.datasets.folder import DatasetFolder, has_splits
+from oddspike.deploy import load_target
 from oddspike.errors import OddspikeError, unknown_choice
 from oddspike.models.registry import MODELS
+from oddspike.pipeline.backends import chip
 from oddspike.pipeline.detectors.training import MAX_SEED
 from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
 from oddspike.pipeline.storage.workspace import fingerprint, key_of
@@ -54,6 +57,9 @@ class SweepFile(TomlTable):
     seeds: Seeds = Field(default_factory=lambda: [0])
     effort: Efforts = Field(default_factory=lambda: [1.0])
     false_alarms_per_min: float = Field(1.0, gt=0, le=60)
+    target: str = "loihi2"
+    """A chip's name, or its file, found from the sweep's file."""
+    cores: int | None = None
     settings: dict[str, dict[str, OneOrMore[Any]]] = Field(default_factory=dict)
     overrides: dict[str, Override] = Field(default_factory=dict)
 
@@ -80,6 +86,12 @@ class Trial:
     effort: float
     seed: int
     false_alarms_per_min: float
+    target: str
+    cores: int | None
+
+    @cached_property
+    def _chip(self) -> dict[str, Any]:
+        return load_target(self.target).model_dump(mode="json")
 
     @property
     def key(self) -> str:
@@ -88,6 +100,7 @@ class Trial:
             model=self.model,
             settings=self.settings,
             options=[self.effort, self.seed, self.false_alarms_per_min],
+            chip=[self._chip, self.cores],
         )
 
     def described(self) -> dict[str, Any]:
@@ -130,14 +143,17 @@ def trials_of(grid: SweepFile, path: Path, data_root: Path | None) -> list[Trial
         raise OddspikeError(
             f"{path}: two scenarios are called {name!r}. Give one a name of its own."
         )
-    trials = {}
+    beside = path.parent / grid.target
+    target, trials = str(beside.resolve()) if beside.is_file() else grid.target, {}
+    chip(target, grid.cores)
     for model in grid.models:
         axes = _axes(grid, model)
         for source, effort, seed, *values in itertools.product(sources, *axes):
             settings = dict(zip(grid.settings.get(model, {}), values, strict=True))
             apart = settings | ({"effort": effort} if len(axes[0]) > 1 else {})
             variant = " ".join([model, *(f"{key}={value}" for key, value in apart.items())])
-            trial = Trial(source, model, variant, settings, effort, seed, grid.false_alarms_per_min)
+            options = effort, seed, grid.false_alarms_per_min, target, grid.cores
+            trial = Trial(source, model, variant, settings, *options)
             trials[source.name, trial.key] = trial  # a value that is listed twice counts once
     return list(trials.values())
 

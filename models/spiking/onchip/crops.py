@@ -24,8 +24,8 @@ _MAX_ONSETS, _MAX_SPIKES, _BAND, _NOISE = 6_000_000, 4096, 8, np.uint64(4096)
 _POOL = 300
 """How many distortions of each kind are drawn, once."""
 _EXACT_SHARE, _SPREAD, _MAX_DRIFT, _SHORT_S = 0.3, 0.04, 0.2, 7.0
-_ANYWHERE_SHARE, _OVERLAID_SHARE, _SPECKLED_SHARE = 0.12, 0.08, 0.15
-_OFF_CENTRE, _MAX_DROPOUT, _JITTER_BINS, _MAX_SPECKLES = 5, 0.2, 0.1, 40
+_ANYWHERE_SHARE, _OVERLAID_SHARE, _SPECKLED_SHARE, _SPECKLED_ANYWHERE_SHARE = 0.14, 0.08, 0.03, 0.4
+_OFF_CENTRE, _MAX_DROPOUT, _JITTER_BINS, _MAX_SPECKLES = 3, 0.2, 0.1, 500
 
 _PIECE = np.dtype(
     [
@@ -161,11 +161,15 @@ def _render(
     offsets, spikes = np.zeros(n_crops + 1, np.int64), np.empty((n_crops * _MAX_SPIKES, 3), np.int8)
     n = 0
     for piece in pieces:
-        chances, crop = noise[piece["noise_at"] :], piece["crop"]
+        chances, crop = noise[piece["noise_at"] :][: 2 * _NOISE], piece["crop"]
         n_near = _gather(piece, times, onsets, bands, len(age_of) / 2, chances, near)
         n_found = _resample(piece, near[:n_near], age_of, size, found[piece["speckles"] :])
-        for i, axis in np.ndindex(piece["speckles"], 3):
-            found[i, axis] = chances[3 * i + axis] * last_crop.shape[axis]
+        newest, oldest = np.sort(np.minimum(np.maximum(2 * chances[-2:] - 0.5, 0), 0.99))
+        for i in range(piece["speckles"]):
+            age = newest + (oldest - newest) * chances[4 * i + 2]
+            found[i, 0], found[i, 1] = chances[4 * i] * SIDE, chances[4 * i + 1] * SIDE
+            on = chances[4 * i + 3] < 3 * chances[-3] - 1
+            found[i, 2] = 2 * age_of[int(age * len(age_of))] + on
         for i in range(min(piece["speckles"] + n_found, len(spikes) - n)):
             row, col, channel = np.uint8(found[i, 0]), np.uint8(found[i, 1]), np.uint8(found[i, 2])
             j = np.uint64(n)
@@ -251,6 +255,8 @@ class CropSampler:
         source = self._onsets[chosen, :2] + rng.integers(-_OFF_CENTRE, _OFF_CENTRE + 1, (n, 2))
         anywhere = (kinds == NORMAL) & (rng.random(n) < _ANYWHERE_SHARE) & (near is None)
         pieces["source"] = np.where(anywhere[:, None], rng.random((n, 2)) * self._size, source)
+        speckled = rng.random(n) < np.where(anywhere, _SPECKLED_ANYWHERE_SHARE, _SPECKLED_SHARE)
+        pieces["speckles"] = speckled * _MAX_SPECKLES * rng.random(n) ** np.where(anywhere, 2, 4)
         start, end = self._spans[np.searchsorted(self._spans[:, 0], at, "right") - 1].T
         span = memory * pieces["rate"]
         now = np.where(anywhere, rng.uniform(start, end), at + span * rng.random(n))
@@ -269,4 +275,3 @@ def _draw_distortion(piece: np.void, rng: Rng, kind: str | None, drift: float) -
     piece["ripple_px"] = min(found.ripple_px + found.roughness_px, 4)
     piece["wavelength_px"] = rng.uniform(6, 12) if found.roughness_px else rng.uniform(14, 28)
     piece["phase"], piece["dropout"] = rng.random(2), rng.uniform(-_MAX_DROPOUT, _MAX_DROPOUT)
-    piece["speckles"] = rng.integers(_MAX_SPECKLES) * (rng.random() < _SPECKLED_SHARE)

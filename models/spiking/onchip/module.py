@@ -15,10 +15,10 @@ from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE, sparse_con
 
 N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
-SILENT_LOG_ODDS = -2.0
+SILENT_LOG_ODDS = -4.0
 """The most that a head says where nothing fires."""
 _AGE_KNOTS, _WAVES, _POSITION_GAIN = 6, 8, 3.0
-_SLOPE = 2.0
+_SLOPE, _EDGE_GAIN = 2.0, 2.0
 _PRUNED = 0.7
 """A hidden layer's weights below this share of their root mean square are zero, and cost nothing."""
 
@@ -73,7 +73,7 @@ class SnnModule(nn.Module):
         n_ages = len(design.encoding.age_edges) - 1
         knots = np.linspace(0, n_ages - 1, min(_AGE_KNOTS, n_ages))
         basis = [np.interp(np.arange(n_ages), knots, row) for row in np.eye(len(knots))]
-        self.register_buffer("age_basis", torch.tensor(np.kron(basis, np.eye(2))).float())
+        self.register_buffer("age_basis", _EDGE_GAIN * torch.tensor(np.kron(basis, np.eye(2))).float())
         self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
         first, *widths = design.widths
         self.edges = Synapses(design, (2 * STRIDE) ** 2 * 2 * len(knots), first, 0.1, False)
