@@ -29,7 +29,7 @@ _LEVELS = 48 * (np.arange(1, 33) / 32) ** 2
 _DROP_SHARES = np.array([0.85, 0.5, 0.25])
 """The shares of the lowest normal activity below which the drop neurons fire."""
 _RAREST, _MIN_SPREAD, _DROP_GAIN = 0.005, 0.4, 12.0
-_MAX_RECORDINGS, _MAX_AXONS = 60, 4000
+_MAX_RECORDINGS, _MAX_COUNTED = 60, 3800
 
 
 class Activity(NamedTuple):
@@ -72,10 +72,12 @@ def measure_activity(
 
 
 def _counted(design: Design, features: Features, lowest: float) -> np.ndarray:
-    """Without shifts, so few neurons must be counted that one weight can stand for their sum."""
+    """A sample that fits a core. Without shifts, one weight must also be able to match its sum."""
     shape = features.layers[0].shape
-    share = min(_MAX_AXONS / math.prod(shape), MAX_WEIGHT / 2 / max(lowest, 1))
-    return (np.random.default_rng(0).random(shape) < 0.95 * share) | design.chip.graded_spikes
+    share = _MAX_COUNTED / math.prod(shape)
+    if not design.chip.graded_spikes:
+        share = min(share, MAX_WEIGHT / 2 / max(lowest, 1))
+    return np.random.default_rng(0).random(shape) < share
 
 
 def assemble(design: Design, features: Features, activity: Activity) -> Snn:
