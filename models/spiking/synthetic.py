@@ -23,8 +23,6 @@ class Distortion:
     """The height of waves that are so short that they change an outline, not a shape."""
     hole: float = 0.0
     """The relative size of a copy with the opposite contrast, which looks like a hole."""
-    inverted: bool = False
-    """Whether bright and dark are swapped."""
 
     def then(self, other: "Distortion") -> "Distortion":
         return Distortion(
@@ -35,7 +33,6 @@ class Distortion:
             self.double_px + other.double_px,
             self.roughness_px + other.roughness_px,
             max(self.hole, other.hole),
-            self.inverted != other.inverted,
         )
 
 
@@ -85,7 +82,7 @@ ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
 FINE_ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
     "rough": lambda rng: Distortion(roughness_px=rng.uniform(1, 2)),
     "holed": lambda rng: Distortion(hole=rng.uniform(0.35, 0.7)),
-    "inverted": lambda rng: Distortion(inverted=True),
+    "veering": lambda rng: Distortion(_rotation(rng.choice([-1, 1]) * rng.uniform(0.25, 0.55))),
 }
 """Further kinds, which only learned features can tell from normal activity."""
 

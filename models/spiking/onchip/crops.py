@@ -25,7 +25,8 @@ _POOL = 300
 """How many distortions of each kind are drawn, once."""
 _EXACT_SHARE, _SPREAD, _MAX_DRIFT, _SHORT_S = 0.3, 0.04, 0.2, 7.0
 _ANYWHERE_SHARE, _OVERLAID_SHARE, _SPECKLED_SHARE, _SPECKLED_ANYWHERE_SHARE = 0.14, 0.08, 0.03, 0.4
-_OFF_CENTRE, _MAX_DROPOUT, _JITTER_BINS, _MAX_SPECKLES = 3, 0.2, 0.1, 500
+_ASIDE_SHARE = 0.3
+_OFF_CENTRE, _MAX_DROPOUT, _JITTER_BINS, _MAX_SPECKLES = 4, 0.2, 0.1, 500
 
 _PIECE = np.dtype(
     [
@@ -252,7 +253,10 @@ class CropSampler:
             distance = abs(self._onsets[candidates, :2] - near[:, None]).max(axis=2)
             chosen = candidates[np.arange(n), distance.argmin(axis=1)]
         at = self._times[chosen]
-        source = self._onsets[chosen, :2] + rng.integers(-_OFF_CENTRE, _OFF_CENTRE + 1, (n, 2))
+        # A cell answers for what is at its centre, and must stay silent for what is at its edge.
+        aside = (kinds == NORMAL) & (rng.random(n) < _ASIDE_SHARE)
+        reach = np.where(aside, SIDE / 2, _OFF_CENTRE / np.linalg.det(pieces["matrix"]) ** 0.5)
+        source = np.rint(self._onsets[chosen, :2] + reach[:, None] * rng.uniform(-1, 1, (n, 2)))
         anywhere = (kinds == NORMAL) & (rng.random(n) < _ANYWHERE_SHARE) & (near is None)
         pieces["source"] = np.where(anywhere[:, None], rng.random((n, 2)) * self._size, source)
         speckled = rng.random(n) < np.where(anywhere, _SPECKLED_ANYWHERE_SHARE, _SPECKLED_SHARE)
@@ -269,7 +273,7 @@ def _draw_distortion(piece: np.void, rng: Rng, kind: str | None, drift: float) -
     found = slight(rng, _SPREAD * (rng.random() > _EXACT_SHARE), drift)
     if kind:
         found = found.then(_DRAWS[kind](rng))
-    for name in ("matrix", "rate", "shift", "hole", "inverted"):
+    for name in ("matrix", "rate", "shift", "hole"):
         piece[name] = getattr(found, name)
     piece["double"] = np.rint(found.double_px * direction(rng))
     piece["ripple_px"] = min(found.ripple_px + found.roughness_px, 4)
