@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from oddspike.models.training.loop import Objective
 
-_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 4
 _WEIGHT_DECAY, _VECTOR_RATE, _SQUARES_KEPT = 0.05, 0.3, 0.99
 
 

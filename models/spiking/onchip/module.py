@@ -17,10 +17,8 @@ N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
 SILENT_LOG_ODDS = -3.0
 """The most that a head says where nothing fires."""
-_AGE_KNOTS, _WAVES, _POSITION_GAIN = 3, 8, 1.0
+_AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 3, 8, 0.3, 20
 _SLOPE, _EDGE_GAIN = 2.0, 2.0
-_FN = [torch.abs, torch.relu, lambda x: functional.softplus(x - 0.1, 20), lambda x: functional.softplus(x - 0.3, 5)]
-_F, _P2, _HID, _INIT = 2, 1, 1.0, 1.0
 _PRUNED = 0.7
 """A hidden layer's weights below this share of their root mean square are zero, and cost nothing."""
 
@@ -32,9 +30,9 @@ class Synapses(nn.Module):
         super().__init__()
         placed = hidden and design.settings.without != "place"
         self._pruned = _PRUNED * hidden
-        self.weight = nn.Parameter(_INIT * std * torch.randn(n_out, n_in))
-        self.bias = nn.Parameter(torch.full((n_out,), 0.05))
-        self.position = nn.Parameter(torch.zeros((_WAVES**2, n_out) if _P2 else _WAVES**2 * n_out)) if placed else None
+        self.weight = nn.Parameter(std * torch.randn(n_out, n_in))
+        self.bias = nn.Parameter(torch.full((n_out,), -0.05))
+        self.position = nn.Parameter(torch.zeros(_WAVES**2 * n_out)) if placed else None
         self._levels = 2 ** (design.settings.weight_bits - 1) - 1
         self._max_levels = None if design.chip.graded_spikes else design.chip.max_sum // 2
 
@@ -56,9 +54,10 @@ class Synapses(nn.Module):
 
     def biases(self, waves: Tensor | None = None) -> Tensor:
         """For each channel or, given the ``waves`` at some positions, for each of those too."""
-        if self.position is None or waves is None:
-            return -_FN[_F](self.bias)
-        return -_FN[_F](self.bias + _POSITION_GAIN * waves @ self.position.view(_WAVES**2, -1))
+        free: Tensor = self.bias
+        if self.position is not None and waves is not None:
+            free = torch.addmm(free, waves, self.position.view(_WAVES**2, -1), alpha=_POSITION_GAIN)
+        return -functional.softplus(free, _BIAS_SHARPNESS)
 
     def forward(self, messages: Tensor, waves: Tensor | None = None) -> Tensor:
         return functional.linear(messages, self.rounded()[0]) + self.biases(waves)
@@ -109,7 +108,8 @@ class SnnModule(nn.Module):
         # Beyond the border of the view there are no neurons.
         sites = centres[..., None] + torch.arange(STRIDE, SIDE, STRIDE).to(centres) - SIDE // 2
         x, y = ((sites > 0) & (sites < self.size[:, None] + STRIDE / 2)).unbind(1)
-        edges = self._fire(current) * (y[:, :, None, None] & x[:, None, :, None]).float()
+        outside = ~(y[:, :, None, None] & x[:, None, :, None])
+        edges = self._fire(current.add_(outside * -1e4))
         return edges, self._fire(self.hidden[0](edges.flatten(1), self.waves(centres)))
 
     def log_odds(self, patterns: Tensor, centres: Tensor) -> Tensor:
@@ -117,7 +117,7 @@ class SnnModule(nn.Module):
         waves = self.waves(centres)
         for layer in self.hidden[1:]:
             patterns = self._fire(layer(patterns, waves))
-        return _HID * self.heads(patterns) + SILENT_LOG_ODDS
+        return self.heads(patterns) + SILENT_LOG_ODDS
 
     def _fire(self, current: Tensor) -> Tensor:
         """The neurons keep nothing from one frame to the next, so all frames are one batch."""

@@ -22,7 +22,7 @@ from oddspike.models.training.threads import one_thread
 
 _STEPS, _BATCH, _LEARNING_RATE = 3000, 256, 0.04
 _NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 0.5, 0.125
-_EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.01, 0.001
+_EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.01, 0.0005
 
 
 @one_thread()
