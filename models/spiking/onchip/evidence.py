@@ -1,121 +1,84 @@
-"""The network's last layers, which notice a drop in activity, gather evidence and raise alarms."""
+"""The network's last layers, which watch the whole scene, gather evidence and raise the alarm."""
 
 import math
-from collections.abc import Sequence
-from contextlib import closing
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from oddspike.engine import Backend
-from oddspike.models.spiking.encoding import Encoder
+from oddspike.models.spiking.onchip.activity import Activity
 from oddspike.models.spiking.onchip.design import Design
 from oddspike.models.spiking.onchip.features import Features, neurons
 from oddspike.models.spiking.onchip.model import ALARM, EVIDENCE, Snn
-from oddspike.models.spiking.scene import spread_over
 from oddspike.network import INPUT, AnyLayer, Conv, Dense, Network, Projection
-from oddspike.recording import Recording
 from oddspike.registers import DECAY_UNIT, MAX_WEIGHT
-from oddspike.spikes import Spikes
 
-_KEEP = 0.6
-"""The share of its evidence that a cell keeps for 50 ms."""
+_MEMORY_BINS, _MEMORY_US = 4, (100_000, 500_000)
+"""The time constant of the evidence in a sparse scene, and its bounds in any."""
 _NEIGHBOURS = np.outer([0.6, 1, 0.6], [0.6, 1, 0.6])
-_UNITS = 32
-"""A neuron's input for log-odds of 1."""
-_LEVELS = 48 * (np.arange(1, 33) / 32) ** 2
+_UNITS, _SCENE_UNITS = 32, 8
+"""The input of an evidence neuron, and of the scene's neuron, for log-odds of 1."""
+_SCENE_SHARE = 0.3
+"""The most that a cell takes of the whole scene's evidence."""
+_LEVELS = 64 * (np.arange(1, 33) / 32) ** 2
 """A binary cell has a neuron for each of these levels of evidence."""
 _DROP_SHARES = np.array([0.85, 0.5, 0.25])
 """The shares of the lowest normal activity below which the drop neurons fire."""
-_RAREST, _MIN_SPREAD, _DROP_GAIN = 0.005, 0.4, 12.0
-_MAX_RECORDINGS, _MAX_COUNTED = 60, 3800
-
-
-class Activity(NamedTuple):
-    """How much the first layer sends in a frame of normal data."""
-
-    counted: np.ndarray
-    """Whether each neuron is part of the sum, by channel, row and column."""
-    usual: float
-    lowest: float
-    cells: np.ndarray
-    """How active each cell is, with 1 for the most."""
-
-    @classmethod
-    def everywhere(cls, design: Design, features: Features) -> "Activity":
-        """The activity that takes the most synapses to watch."""
-        return cls(_counted(design, features, 0), 100, 100, np.ones(design.encoding.cells))
-
-
-def measure_activity(
-    design: Design, features: Features, normal: Sequence[Recording], backend: Backend
-) -> Activity:
-    from scipy.sparse import csr_matrix
-
-    edges, encoding = features.layers[0], design.encoding
-    network, parts = Network(encoding.shape, (edges,), (edges.name,)), []
-    period = 1 + encoding.flush_steps
-    n_unclocked = (encoding.memory_us - 1) // (period * encoding.step_us)
-    with closing(backend.engine(network)) as engine:
-        for recording in islice(spread_over(normal), _MAX_RECORDINGS):
-            inputs = Encoder(encoding)(recording.events, 0, recording.n_windows)
-            parts.append(engine.run(inputs)[edges.name].steps(n_unclocked * period, inputs.n_steps))
-    sent, (channels, height, width) = Spikes.join(parts), edges.shape
-    values = np.ones(len(sent.index)) if sent.values is None else sent.values.astype(float)
-    offsets = sent.offsets[::period] if sent.n_steps else np.zeros(2, int)
-    frames = csr_matrix((values, sent.index, offsets), (len(offsets) - 1, math.prod(edges.shape)))
-    counted = _counted(design, features, np.quantile(frames.sum(axis=1).A, _RAREST))
-    usual, lowest = np.quantile(frames @ counted.transpose(1, 2, 0).ravel(), [0.5, _RAREST])
-    cells = frames.sum(axis=0).A.reshape(height // 2, 2, width // 2, 2 * channels).sum(axis=(1, 3))
-    return Activity(counted, usual, lowest, cells / max(cells.max(), 1))
-
-
-def _counted(design: Design, features: Features, lowest: float) -> np.ndarray:
-    """A sample that fits a core. Without shifts, one weight must also be able to match its sum."""
-    shape = features.layers[0].shape
-    share = _MAX_COUNTED / math.prod(shape)
-    if not design.chip.graded_spikes:
-        share = min(share, MAX_WEIGHT / 2 / max(lowest, 1))
-    return np.random.default_rng(0).random(shape) < share
+_MIN_SPREAD, _DROP_GAIN = 0.4, 16.0
 
 
 def assemble(design: Design, features: Features, activity: Activity) -> Snn:
     """The whole network. It raises no alarm until it is given a threshold."""
     graded, encoding, heads = design.chip.graded_spikes, design.encoding, features.layers[-1]
-    period, keep = 1 + encoding.flush_steps, _KEEP ** (1 / encoding.frames_per_window)
-    levels = np.zeros(1) if graded else _UNITS * _LEVELS
+    # The highest of many agents' evidence is noisy, so a crowd is watched for longer.
+    memory_us = np.clip(_MEMORY_BINS * encoding.time_bin_us * activity.crowding, *_MEMORY_US)
+    period, keep_each_step = 1 + encoding.flush_steps, math.exp(-encoding.step_us / memory_us)
+    keep, levels = keep_each_step**period, np.zeros(1) if graded else _UNITS * _LEVELS
     gain = np.full(len(levels), _UNITS * (1 - keep))
     kernel, shift = _weights(np.einsum("o,i,yx->oiyx", gain, features.worth, _NEIGHBOURS), graded)
     sources: list[Projection] = [Conv(heads.name, kernel, padding=(1, 1), shift=shift)]
-    drop, worth = _drop_layer(design, features.layers[0], activity)
-    weight, shift = _weights(np.einsum("o,yx,i->oyxi", gain, activity.cells, worth), graded)
-    sources.append(Dense(drop.name, weight.reshape(-1, len(worth)), shift=shift))
+    scene, worth = _scene_layer(design, features, activity)
+    weight, shift = _weights(np.einsum("o,iyx->oyxi", gain, worth), graded)
+    sources.append(Dense(scene.name, weight.reshape(-1, len(worth)), shift=shift))
     if graded:  # a graded neuron has no state, so it sends its evidence to itself
         kernel, shift = _weights(np.full((1, 1, 1, 1), keep), graded)
         sources.append(Conv(EVIDENCE, kernel, delay=period, shift=shift))
-    du = round(DECAY_UNIT * (1 - keep ** (1 / period))) - 1
+    du = max(round(DECAY_UNIT * (1 - keep_each_step)) - 1, 0)
     evidence = neurons(graded, EVIDENCE, encoding.cells, tuple(sources), levels, du)
     total = Conv(EVIDENCE, np.full((1, len(levels), 1, 1), 2, np.int16))
     alarm = neurons(False, ALARM, encoding.cells, (total,), np.zeros(1))
-    network = Network(encoding.shape, (*features.layers, drop, evidence, alarm), (EVIDENCE, ALARM))
+    network = Network(encoding.shape, (*features.layers, scene, evidence, alarm), (EVIDENCE, ALARM))
     return Snn(encoding, network, _UNITS if graded else 1).with_threshold(math.inf)
 
 
-def _drop_layer(design: Design, edges: AnyLayer, activity: Activity) -> tuple[AnyLayer, np.ndarray]:
-    """Neurons that the clock excites and all activity inhibits, and the worth of their messages."""
+def _scene_layer(
+    design: Design, features: Features, activity: Activity
+) -> tuple[AnyLayer, np.ndarray]:
+    """Neurons that watch the whole view, and the log-odds of their messages for each cell.
+
+    The clock excites the drop neurons, and activity inhibits them. In a crowd, one more graded
+    neuron sums the evidence of all cells.
+    """
     graded, (channels, height, width) = design.chip.graded_spikes, design.encoding.shape
+    (edges, *_, heads), n_drop = features.layers, len(_DROP_SHARES)
+    n = n_drop + (graded and activity.crowding > 1)
     shift = max(math.ceil(math.log2((2 * activity.lowest + 1) / MAX_WEIGHT)), 0) * graded
     drive = 2 * np.minimum(_DROP_SHARES * activity.lowest / 2**shift, MAX_WEIGHT / 2).astype(int)
-    clock = np.zeros((len(drive), channels, 1, 1), np.int16)
-    clock[:, -1, 0, 0] = drive
-    inhibition = np.tile(-2 * activity.counted.ravel().astype(np.int16), (len(drive), 1))
-    sources = Conv(INPUT, clock, (height, width)), Dense(edges.name, inhibition, shift=shift)
+    clock = np.zeros((n, channels, 1, 1), np.int16)
+    inhibition = np.zeros((n, activity.counted.size), np.int16)
+    clock[:n_drop, -1, 0, 0], inhibition[:n_drop] = drive, -2 * activity.counted.ravel()
+    sources: list[Projection] = [Conv(INPUT, clock, (height, width)), Dense(edges.name, inhibition, shift=shift)]
     # Silence counts for more, the steadier normal activity is.
-    usual, lowest = np.log1p(np.array([activity.usual, activity.lowest]) / (activity.usual / 10 + 1))
-    silence = _DROP_GAIN * lowest / max(usual - lowest, _MIN_SPREAD)
-    worth = silence / len(drive) / (np.maximum(drive, 1) if graded else np.ones(len(drive)))
-    return neurons(graded, "drop", (1, 1), sources, np.zeros(len(drive))), worth
+    levels = activity.usual, activity.lowest
+    usual, lowest = (math.log1p(a / (activity.usual / 10 + 1)) for a in levels)
+    each = np.full(n_drop, _DROP_GAIN * lowest / max(usual - lowest, _MIN_SPREAD) / n_drop)
+    worth = np.zeros((n, *activity.cells.shape))
+    worth[:n_drop] = (each / np.maximum(drive * graded, 1))[:, None, None] * activity.cells
+    if n > n_drop:
+        summing = np.zeros((n, math.prod(heads.shape)))
+        summing[-1] = _SCENE_UNITS * features.worth.repeat(activity.cells.size)
+        weight, shift = _weights(summing, graded)
+        sources.append(Dense(heads.name, weight, shift=shift))
+        worth[-1] = _SCENE_SHARE * (1 - 1 / activity.crowding) / _SCENE_UNITS
+    return neurons(graded, "scene", (1, 1), tuple(sources), np.zeros(n)), worth
 
 
 def _weights(exact: np.ndarray, graded: bool) -> tuple[np.ndarray, int]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from oddspike.models.spiking.encoding import CELL
+from oddspike.models.spiking.onchip.crops import KINDS
 from oddspike.models.spiking.onchip.design import Design
 from oddspike.models.spiking.onchip.module import SILENT_LOG_ODDS, SnnModule
 from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE
@@ -16,10 +17,12 @@ from oddspike.registers import MAX_BIAS_MANTISSA, MAX_DECAY, NO_CURRENT, WEIGHT_
 
 _GRADED_UNIT = 1 / 48
 """A graded message counts in steps of half of this to all of it."""
-_HINGE = -1.0
+_HINGE = -2.0
 """The log-odds above which a head's evidence starts."""
 _BINARY_HINGES = (-0.5, 2.0)
 _BINARY_WORTH = 2.5
+_MOVED_WORTH = 2.0
+"""Many moves end where the activity is normal, which keeps that head's log-odds low."""
 
 
 class Features(NamedTuple):
@@ -85,5 +88,6 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     unit = add("heads", weight.repeat(len(hinges), 1)[:, None, None], step, biases, unit)
     settings = design.settings
     worth = np.full(len(weight), float(settings.without != "distortions"))
+    worth[KINDS.index("moved")] *= _MOVED_WORTH
     worth[-1] = settings.novelty * (settings.without != "novelty")
     return Features(tuple(layers), np.tile(worth, len(hinges)) * (unit if graded else _BINARY_WORTH))

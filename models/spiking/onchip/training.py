@@ -9,9 +9,10 @@ from oddspike.errors import OddspikeError, notify
 from oddspike.model import FitOptions, TrainingData
 from oddspike.models.spiking.encoding import Encoding
 from oddspike.models.spiking.hybrid.settings import refuse_hybrid_settings
+from oddspike.models.spiking.onchip.activity import Activity, measure_activity
 from oddspike.models.spiking.onchip.crops import KINDS, NORMAL, CropSampler
 from oddspike.models.spiking.onchip.design import Design, SnnSettings, designs
-from oddspike.models.spiking.onchip.evidence import Activity, assemble, measure_activity
+from oddspike.models.spiking.onchip.evidence import assemble
 from oddspike.models.spiking.onchip.features import feature_layers
 from oddspike.models.spiking.onchip.model import Snn
 from oddspike.models.spiking.onchip.module import SnnModule

@@ -18,7 +18,7 @@ from oddspike.recording import Interval, Truth, make_events
 from oddspike.scores import Scores
 from oddspike.spikes import Spikes
 
-SIZE = (56, 40, 2)
+NAMES = ["snn", "snn-hybrid", "snn-predictive", "snn-supervised"]
 
 
 def fitted(name, normal, labelled=(), seed=0):
@@ -33,11 +33,11 @@ def detectors(boxes):
     labelled = [replace(boxes(9, -60), truth=Truth((Interval(0, 2_000_000, "reverse"),)))]
     return {
         name: fitted(name, normal, labelled).calibrated([boxes(7), boxes(8, 64)])
-        for name in ("snn-hybrid", "snn-predictive", "snn-supervised")
+        for name in NAMES
     }
 
 
-@pytest.fixture(params=["snn-hybrid", "snn-predictive", "snn-supervised"])
+@pytest.fixture(params=NAMES)
 def detector(request, detectors):
     return detectors[request.param]
 
@@ -118,7 +118,7 @@ def test_a_seed_fixes_the_model(boxes):
     assert not np.array_equal(first.score(boxes(1)).score, other.score(boxes(1)).score)
 
 
-@pytest.mark.parametrize("name", ["snn-hybrid", "snn-predictive"])
+@pytest.mark.parametrize("name", NAMES[:3])
 def test_a_scene_without_edges_is_refused(boxes, name):
     with pytest.raises(OddspikeError, match="no moving edges"):
         fitted(name, [replace(boxes(0), events=make_events([3, 30], [3, 30], [5, 900_000], 1))])
