@@ -81,8 +81,8 @@ ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
 }
 FINE_ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
     "rough": lambda rng: Distortion(roughness_px=rng.uniform(1, 2)),
+    "veering": lambda rng: Distortion(_rotation(rng.choice([-1, 1]) * rng.uniform(0.3, 0.55))),
     "holed": lambda rng: Distortion(hole=rng.uniform(0.35, 0.7)),
-    "veering": lambda rng: Distortion(_rotation(rng.choice([-1, 1]) * rng.uniform(0.25, 0.55))),
 }
 """Further kinds, which only learned features can tell from normal activity."""
 

@@ -62,7 +62,13 @@ def fit_hybrid(
             require_activity(len(real_anomalous.features), "the labelled anomalies")
             normal, anomalous_sets = joined([normal, real_normal]), [anomalous, real_anomalous]
     parts |= learn_contrast(
-        normal, anomalous_sets, encoding.cells, settings.dimensions, settings.patterns, _STEPS, options
+        normal,
+        anomalous_sets,
+        encoding.cells,
+        settings.dimensions,
+        settings.patterns,
+        _STEPS,
+        options,
     )
     parts |= learn_bank(
         normal, settings.bank_dimensions, settings.bank_patterns, settings.novelty, options.seed

@@ -65,7 +65,10 @@ def _scene_layer(
     clock = np.zeros((n, channels, 1, 1), np.int16)
     inhibition = np.zeros((n, activity.counted.size), np.int16)
     clock[:n_drop, -1, 0, 0], inhibition[:n_drop] = drive, -2 * activity.counted.ravel()
-    sources: list[Projection] = [Conv(INPUT, clock, (height, width)), Dense(edges.name, inhibition, shift=shift)]
+    sources: list[Projection] = [
+        Conv(INPUT, clock, (height, width)),
+        Dense(edges.name, inhibition, shift=shift),
+    ]
     # Silence counts for more, the steadier normal activity is.
     levels = activity.usual, activity.lowest
     usual, lowest = (math.log1p(a / (activity.usual / 10 + 1)) for a in levels)

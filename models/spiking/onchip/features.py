@@ -21,8 +21,17 @@ _HINGE = -2.0
 """The log-odds above which a head's evidence starts."""
 _BINARY_HINGES = (-0.5, 2.0)
 _BINARY_WORTH = 2.5
-_MOVED_WORTH = 2.0
-"""Many moves end where the activity is normal, which keeps that head's log-odds low."""
+_OUTLINES = "rough", "holed", "stretched", "bent", "doubled"
+_WORTH = dict.fromkeys(_OUTLINES, 0.6) | {
+    "faster": 1.5,
+    "slower": 1.5,
+    "backwards": 1.5,
+    "moved": 2,
+}
+"""The weights of the heads, where not 1. Rare outlines are common in normal data; rare motion is not.
+
+Many moves end where the activity is normal, which keeps that head's log-odds low.
+"""
 
 
 class Features(NamedTuple):
@@ -87,7 +96,10 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     biases = torch.cat([module.heads.biases() + SILENT_LOG_ODDS - hinge for hinge in hinges])
     unit = add("heads", weight.repeat(len(hinges), 1)[:, None, None], step, biases, unit)
     settings = design.settings
-    worth = np.full(len(weight), float(settings.without != "distortions"))
-    worth[KINDS.index("moved")] *= _MOVED_WORTH
+    worth = np.array([_WORTH.get(kind, 1.0) for kind in KINDS]) * (
+        settings.without != "distortions"
+    )
     worth[-1] = settings.novelty * (settings.without != "novelty")
-    return Features(tuple(layers), np.tile(worth, len(hinges)) * (unit if graded else _BINARY_WORTH))
+    return Features(
+        tuple(layers), np.tile(worth, len(hinges)) * (unit if graded else _BINARY_WORTH)
+    )

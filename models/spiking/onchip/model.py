@@ -69,7 +69,9 @@ def _cell_sums(spikes: Spikes) -> np.ndarray:
     """A layer's messages, summed over its channels, by step and cell."""
     channels, rows, cols = spikes.shape
     starts = np.repeat(np.arange(spikes.n_steps) * (rows * cols), np.diff(spikes.offsets))
-    return np.bincount(starts + spikes.index // channels, spikes.values, spikes.n_steps * rows * cols)
+    return np.bincount(
+        starts + spikes.index // channels, spikes.values, spikes.n_steps * rows * cols
+    )
 
 
 class _Scorer(Scorer):

@@ -9,17 +9,18 @@ from snntorch import surrogate
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oddspike.models.spiking.onchip.crops import KINDS, SIDE
+from oddspike.models.spiking.onchip.crops import KINDS
 from oddspike.models.spiking.onchip.design import Design
 from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE, sparse_conv
+from oddspike.models.spiking.onchip.warping import SIDE
 
 N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
 SILENT_LOG_ODDS = -3.0
 """The most that a head says where nothing fires."""
 _AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 3, 8, 0.3, 20
-_SLOPE, _EDGE_GAIN = 2.0, 2.0
-_PRUNED = 0.7
+_SURROGATE_SLOPE, _EDGE_GAIN = 4.0, 2.0
+_PRUNED = 0.6
 """A hidden layer's weights below this share of their root mean square are zero, and cost nothing."""
 
 
@@ -74,7 +75,9 @@ class SnnModule(nn.Module):
         n_ages = len(design.encoding.age_edges) - 1
         knots = np.linspace(0, n_ages - 1, min(_AGE_KNOTS, n_ages))
         basis = [np.interp(np.arange(n_ages), knots, row) for row in np.eye(len(knots))]
-        self.register_buffer("age_basis", _EDGE_GAIN * torch.tensor(np.kron(basis, np.eye(2))).float())
+        self.register_buffer(
+            "age_basis", _EDGE_GAIN * torch.tensor(np.kron(basis, np.eye(2))).float()
+        )
         self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
         first, *widths = design.widths
         self.edges = Synapses(design, (2 * STRIDE) ** 2 * 2 * len(knots), first, 0.1, False)
@@ -83,7 +86,7 @@ class SnnModule(nn.Module):
             for n_in, n_out in zip([SITES**2 * first, *widths], widths, strict=False)
         )
         self.heads = Synapses(design, widths[-1], N_HEADS, widths[-1] ** -0.5, False)
-        spike = torch.relu if design.chip.graded_spikes else surrogate.atan(_SLOPE)
+        spike = torch.relu if design.chip.graded_spikes else surrogate.atan(_SURROGATE_SLOPE)
         self.neuron = snntorch.Leaky(0.0, 0.0, spike, reset_mechanism="none")
 
     def edge_kernel(self) -> tuple[Tensor, float]:

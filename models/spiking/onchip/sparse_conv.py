@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from oddspike.jit import kernel
-from oddspike.models.spiking.onchip.crops import SIDE
+from oddspike.models.spiking.onchip.warping import SIDE
 
 STRIDE = 4
 SITES = SIDE // STRIDE - 1

@@ -21,9 +21,10 @@ from oddspike.models.training.loop import seeded, train
 from oddspike.models.training.muon import MuonObjective
 from oddspike.models.training.threads import one_thread
 
-_STEPS, _BATCH, _LEARNING_RATE = 3000, 256, 0.04
-_NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 0.5, 0.125
-_EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.01, 0.0005
+_STEPS, _FULL_S, _LEAST_SHARE = 6000, 90.0, 0.2
+_BATCH, _LEARNING_RATE = 256, 0.04
+_NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 1.0, 0.125
+_EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.005, 0.01
 
 
 @one_thread()
@@ -37,15 +38,18 @@ def fit_snn(data: TrainingData, options: FitOptions, backend: Backend) -> Snn:
 
 
 def trained_module(design: Design, data: TrainingData, options: FitOptions) -> SnnModule:
+    """The module after training on crops of ``data.normal``."""
     sampler = CropSampler(data.normal, design.encoding, options.seed)
     with seeded(options.seed):
         module = SnnModule(design)
     objective = MuonObjective(module.parameters(), lambda *b: _loss(module, *b), _LEARNING_RATE)
+    # Long training on little data learns its agents by heart.
+    share = min(max((sampler.duration_s / _FULL_S) ** 0.75, _LEAST_SHARE), 1)
     train(
         module,
         [objective],
         lambda rng: [torch.from_numpy(array) for array in sampler.draw(rng, _BATCH)],
-        steps=_STEPS,
+        steps=round(share * _STEPS),
         options=options,
         label="snn",
     )

@@ -23,7 +23,7 @@ NAMES = ["snn", "snn-hybrid", "snn-predictive", "snn-supervised"]
 
 def fitted(name, normal, labelled=(), seed=0):
     data, hot = TrainingData(normal[0].sensor_size, normal, labelled), np.zeros((40, 56), bool)
-    options = FitOptions(seed, effort=0.05)
+    options = FitOptions(seed, effort=0.15 if name == "snn" else 0.05)
     return Detector.fit(name, find_model(name), data, hot, options, backend("fast"))
 
 
@@ -32,8 +32,7 @@ def detectors(boxes):
     normal = [boxes(seed, 55 + 2 * seed) for seed in range(6)]
     labelled = [replace(boxes(9, -60), truth=Truth((Interval(0, 2_000_000, "reverse"),)))]
     return {
-        name: fitted(name, normal, labelled).calibrated([boxes(7), boxes(8, 64)])
-        for name in NAMES
+        name: fitted(name, normal, labelled).calibrated([boxes(7), boxes(8, 64)]) for name in NAMES
     }
 
 

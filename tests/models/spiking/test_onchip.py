@@ -29,7 +29,7 @@ from oddspike.spikes import Spikes
 each_target = pytest.mark.parametrize("target", ["loihi2", "loihi1"])
 
 
-def fitted(normal, target="loihi2", cores=None, effort=0.04, seed=0, **settings):
+def fitted(normal, target="loihi2", cores=None, effort=0.15, seed=0, **settings):
     size = normal[0].sensor_size
     options = FitOptions(seed, effort, None, settings, chip(target, cores))
     hot = np.zeros(size[1::-1], bool)
@@ -110,7 +110,9 @@ def test_crops_played_at_another_rate_look_like_recordings_at_that_speed(
         return np.median(slopes)
 
     monkeypatch.setattr(crops, "slight", lambda *_: Distortion())
-    monkeypatch.setattr(crops, "_DRAWS", dict.fromkeys(crops.KINDS, lambda _: Distortion(rate=rate)))
+    monkeypatch.setattr(
+        crops, "_DRAWS", dict.fromkeys(crops.KINDS, lambda _: Distortion(rate=rate))
+    )
     sampler = crops.CropSampler([boxes(0)], first_design("loihi2", (56, 40)).encoding, 0)
     half_bins_per_px = 1e6 / speed_px_s / 10_000
     assert age_slope(sampler) == pytest.approx(-half_bins_per_px, rel=0.15)
@@ -235,5 +237,5 @@ def test_the_default_detector_is_accurate_on_a_small_simulated_scene(tmp_path):
     sizes = ["camera.width=64", "camera.height=64", "dataset.train_s=24", "dataset.clip_s=3"]
     counts = ["dataset.clips_per_kind=1", "dataset.normal_clips=4"]
     pipeline.simulate("conveyor", tmp_path / "data", overrides=sizes + counts, workers=1)
-    pipeline.train(tmp_path / "data", tmp_path / "model", effort=0.15)
+    pipeline.train(tmp_path / "data", tmp_path / "model", effort=0.4)
     assert pipeline.evaluate(tmp_path / "model", tmp_path / "data")["auroc"] > 0.93
