@@ -49,7 +49,10 @@ def require_rate(false_alarms_per_min: float) -> None:
 
 
 def calibrate(
-    scores: Sequence[np.ndarray], false_alarms_per_min: float, busy: Sequence[bool] | None = None
+    scores: Sequence[np.ndarray],
+    false_alarms_per_min: float,
+    busy: Sequence[bool] | None = None,
+    tail_factor: float = 1.0,
 ) -> Calibration:
     """Set the levels from the scores of normal recordings that the model did not train on.
 
@@ -59,6 +62,7 @@ def calibrate(
         busy: Whether each recording is of a busy spell, if others are of the quiet in between.
             The two kinds are fitted apart, so that neither hides the other, and the higher
             threshold is taken.
+        tail_factor: How much further the rare peaks reach than an exponential tail would.
     """
     require_rate(false_alarms_per_min)
     n_windows = sum(map(len, scores))
@@ -72,11 +76,12 @@ def calibrate(
     for clips in kinds.values():
         # A rare, brief spell is too little to extrapolate the whole rate from.
         exposure = max(sum(map(len, clips)), min(n_windows, _MIN_EXPOSURE_WINDOWS))
-        levels.append(_levels(clips, false_alarms_per_min * exposure / WINDOWS_PER_MIN))
+        allowed = false_alarms_per_min * exposure / WINDOWS_PER_MIN
+        levels.append(_levels(clips, allowed, tail_factor))
     return Calibration(*max(levels), false_alarms_per_min, n_windows * WINDOW_US / 1e6)
 
 
-def _levels(scores: Sequence[np.ndarray], allowed: float) -> tuple[float, float]:
+def _levels(scores: Sequence[np.ndarray], allowed: float, tail_factor: float) -> tuple[float, float]:
     """The threshold that data like these would pass ``allowed`` times, and the release level.
 
     Neighbouring windows rise and fall together, so the unit is the peak of each second. Where the
@@ -92,7 +97,8 @@ def _levels(scores: Sequence[np.ndarray], allowed: float) -> tuple[float, float]
     excess = peaks[peaks > base] - base  # peaks that tie with the base say nothing of the scale
     spread = float(excess.mean()) if len(excess) else 0.0
     if allowed < len(excess):
-        threshold = float(base + spread * n_tail * ((len(excess) / allowed) ** (1 / n_tail) - 1))
+        spreads = tail_factor * n_tail * ((len(excess) / allowed) ** (1 / n_tail) - 1)
+        threshold = float(base + spread * spreads)
     else:
         threshold = float(np.quantile(peaks, max(1 - allowed / len(peaks), 0)))
     return threshold, max(threshold - _RELEASE_SPREADS * spread, min(float(base), threshold))

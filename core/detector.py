@@ -78,7 +78,8 @@ class Detector:
         ``false_alarms_per_min`` and ``busy`` are as for ``calibrate``.
         """
         scores = [self.score(recording).score for recording in normal]
-        return replace(self, calibration=calibrate(scores, false_alarms_per_min, busy))
+        levels = calibrate(scores, false_alarms_per_min, busy, self.model.tail_factor)
+        return replace(self, calibration=levels)
 
     def stream(self, start_us: int | None = None) -> Stream:
         """Score chunks as they arrive. Windows count from ``start_us``, or the first event."""

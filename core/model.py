@@ -91,6 +91,8 @@ class Model(ABC):
     map_cell_px: int
     supervised: ClassVar[bool] = False
     """Whether ``fit`` needs the labelled anomalies of the validation split."""
+    tail_factor: ClassVar[float] = 1.0
+    """As for ``calibrate``."""
 
     @classmethod
     @abstractmethod

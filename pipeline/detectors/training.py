@@ -12,7 +12,7 @@ from typing import Any
 from oddspike.calibration import require_rate
 from oddspike.data.datasets.folder import DatasetFolder
 from oddspike.data.encoding.hot_pixels import hot_pixel_mask
-from oddspike.data.streaming.normal_data import training_data
+from oddspike.data.streaming.normal_data import NormalData, training_data
 from oddspike.detector import Detector, require_model_or_nothing
 from oddspike.errors import OddspikeError
 from oddspike.files import refuse_existing
@@ -23,6 +23,7 @@ from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
 
 MAX_SEED = 2**32 - 1
+_ENOUGH_HELD_OUT_S = 10.0
 
 
 def train(
@@ -85,6 +86,8 @@ def train(
             FitOptions(seed, effort, checkpoints, settings, room),
             backend("fast"),
         ).calibrated(held_out.recordings, false_alarms_per_min, held_out.busy)
+        if held_out.duration_s < _ENOUGH_HELD_OUT_S:
+            detector = _above_training_scores(detector, training)
         fitted = detector.model
         if cores and isinstance(fitted, SpikingModel) and not room.fits(fitted.network):
             raise OddspikeError(
@@ -102,6 +105,15 @@ def train(
         }
         replace(detector, provenance=recipe | checks | {"data": origin(folder)}).save(out, force)
     return described(detector, out) | checks | {"training": recipe | cost}
+
+
+def _above_training_scores(detector: Detector, training: NormalData) -> Detector:
+    """A few held-out seconds may be calmer than the rest, whose scores err only on the low side."""
+    levels = detector.calibration
+    seen = detector.calibrated(training.recordings, levels.false_alarms_per_min, training.busy)
+    if seen.calibration.threshold <= levels.threshold:
+        return detector
+    return replace(detector, calibration=replace(seen.calibration, normal_s=levels.normal_s))
 
 
 def described(detector: Detector, folder: Path) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Snn(SpikingModel):
     network: Network
     messages_per_score: int
     """A cell's evidence for a score of 1. It is a power of two, so that scores are exact."""
+    tail_factor = 1.25  # a rare sight sets off several heads at once
 
     def __post_init__(self) -> None:
         vars(self).update(

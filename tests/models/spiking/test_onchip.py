@@ -80,7 +80,7 @@ def test_the_integer_network_says_what_the_module_says_in_every_cell(target, bit
         assert len(np.unique(layer.projections[0].weight)) < 2**bits
     if target == "loihi2":
         expected = np.maximum(log_odds - features._HINGE, 0)
-        np.testing.assert_allclose(found * worth[0], expected, atol=0.02 * expected.max())
+        np.testing.assert_allclose(found * worth[-1], expected, atol=0.02 * expected.max())
     else:
         expected = np.hstack([log_odds > hinge for hinge in features._BINARY_HINGES])
         assert np.array_equal(found, expected)
