@@ -81,7 +81,9 @@ def calibrate(
     return Calibration(*max(levels), false_alarms_per_min, n_windows * WINDOW_US / 1e6)
 
 
-def _levels(scores: Sequence[np.ndarray], allowed: float, tail_factor: float) -> tuple[float, float]:
+def _levels(
+    scores: Sequence[np.ndarray], allowed: float, tail_factor: float
+) -> tuple[float, float]:
     """The threshold that data like these would pass ``allowed`` times, and the release level.
 
     Neighbouring windows rise and fall together, so the unit is the peak of each second. Where the

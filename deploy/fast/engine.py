@@ -9,10 +9,10 @@ import numpy as np
 from oddspike.deploy import rules
 from oddspike.deploy.engines.counting import ACCUMULATES, MULTIPLY_ACCUMULATES, layer_ops, new_tally
 from oddspike.deploy.fast.kernel import QUEUED_TAPS, State, advance
-from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.fast.plan import GRADED, MEMORYLESS, Plan, Tariff, aligned_zeros, make_plan
 from oddspike.deploy.trains import no_outputs
 from oddspike.errors import OddspikeError
+from oddspike.lanes import LANES
 from oddspike.network import Network
 from oddspike.network_state import pack_network
 from oddspike.ops import LayerOps

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oddspike.deploy.engines.counting import ACTIVE_SITES, SPIKES
-from oddspike.deploy.fast.lanes import LANES, differing, load, maximum, minimum, store
 from oddspike.deploy.fast.plan import BIAS, GRADED, KEEP_U, KEEP_V, MEMORYLESS, THRESHOLD, Plan
 from oddspike.jit import kernel
+from oddspike.lanes import LANES, differing, load, maximum, minimum, store
 from oddspike.network import MAX_MESSAGE
 from oddspike.registers import MAX_VOLTAGE
 

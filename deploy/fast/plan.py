@@ -13,8 +13,8 @@ import numpy as np
 
 from oddspike import registers
 from oddspike.deploy import rules
-from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.fast.taps import LINE, Grid, Link, bundle, in_blocks
+from oddspike.lanes import LANES
 from oddspike.memoryless import has_current, is_memoryless, sum_threshold
 from oddspike.network import AnyLayer, Conv, GradedLayer, Layer, Network, Shape
 

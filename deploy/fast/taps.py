@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddspike.deploy.fast.lanes import LANES
 from oddspike.deploy.synapses import fan_out, full_kernel, site_major
+from oddspike.lanes import LANES
 from oddspike.network import Conv, Dense, Projection, Shape
 
 LINE = np.dtype([("place", np.int32), ("tap_list", np.int32), ("kind", np.int32)])

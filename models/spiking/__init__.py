@@ -1,1 +1,1 @@
-"""The spiking detectors: one encoding and one set of layers, with three ways of scoring."""
+"""The spiking detectors: their encoding, their synthetic anomalies, and a folder for each."""

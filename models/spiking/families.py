@@ -1,4 +1,4 @@
-"""The spiking detectors. Their training needs torch, which detection must not load."""
+"""The detectors with a read-out. Their training needs torch, which detection must not load."""
 
 from oddspike.engine import Backend
 from oddspike.model import FitOptions, TrainingData

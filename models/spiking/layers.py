@@ -1,4 +1,4 @@
-"""The one kind of layer in every spiking detector: a convolution into leaky neurons."""
+"""The one kind of layer of the detectors with a read-out: a convolution into leaky neurons."""
 
 from collections import OrderedDict
 

@@ -1,4 +1,4 @@
-"""What the spiking detectors share: encode, run the integer network, pool, and read out."""
+"""Detectors with a read-out on the host: encode, run the integer network, pool, and read out."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

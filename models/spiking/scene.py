@@ -11,7 +11,7 @@ from oddspike.models.spiking.slopes import slopes_us
 from oddspike.recording import Recording, SensorSize
 
 MAX_PIXELS = 23_000
-"""The largest input whose network fits one Loihi 2 chip."""
+"""The largest input that a network is given."""
 MIN_TIME_BIN_US, MAX_TIME_BIN_US = 1_000, 250_000
 _PIXELS_PER_BIN = 0.9, 1.3
 _ROUNDS = 4
@@ -35,7 +35,7 @@ def require_activity(n_examples: int, source: str = "the training recordings") -
 
 
 def choose_encoding(normal: Sequence[Recording], sensor_size: SensorSize) -> Encoding:
-    """The finest pixels that fit the chip, and a time bin in which the usual edge moves about one."""
+    """The finest pixels that are allowed, and a time bin in which a usual edge crosses one."""
     encoding = Encoding(sensor_size[0], sensor_size[1], CELL, STEP_US)
     while encoding.shape[1] * encoding.shape[2] > MAX_PIXELS:
         encoding = replace(encoding, cell_px=encoding.cell_px + 1)
@@ -64,7 +64,7 @@ def interlaced_if_slow(encoding: Encoding) -> Encoding:
 
 
 def _time_bin_us(crossing_us: float) -> int:
-    """More pixels to a time bin tell speeds apart better, but in a slow scene they delay the alarm."""
+    """More pixels to a time bin tell speeds apart better, but delay a slow scene's alarm."""
     fewest, most = _PIXELS_PER_BIN
     time_bin_us = np.clip(STEP_US, fewest * crossing_us, most * crossing_us)
     return int(np.clip(time_bin_us, MIN_TIME_BIN_US, MAX_TIME_BIN_US))

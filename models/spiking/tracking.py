@@ -37,8 +37,8 @@ def _track(
 class Tracker:
     """Turns each window's evidence into a map and a score, which rises at once and falls slowly.
 
-    At the start of a recording the encoding has no past, and everything looks anomalous, so evidence is
-    trusted only as far as that memory has filled.
+    At the start of a recording the encoding has no past, and everything looks anomalous, so
+    evidence is trusted only as far as that memory has filled.
     """
 
     def __init__(self, encoding: Encoding) -> None:

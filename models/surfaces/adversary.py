@@ -1,4 +1,4 @@
-"""The conditional PatchGAN discriminator (Isola et al., 2017), and both sides of its adversarial."""
+"""The conditional PatchGAN discriminator (Isola et al., 2017), and the losses of both sides."""
 
 from itertools import pairwise
 

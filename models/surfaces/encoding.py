@@ -81,7 +81,7 @@ class CropSampler:
     def draw(
         self, rng: np.random.Generator, n: int, n_windows: int, crop_px: int
     ) -> tuple[Tensor, Tensor]:
-        """The frames and the positions of ``n`` crops, each of ``n_windows`` consecutive windows."""
+        """The frames and positions of ``n`` crops, each of ``n_windows`` consecutive windows."""
         sides = np.array(self.surfaces.shape[1:3])
         height, width = size = np.minimum(sides, crop_px)
         anchors = self.anchors[rng.integers(len(self.anchors), size=n)]

@@ -48,7 +48,7 @@ class FrameReadout:
 class LocalReadout(FrameReadout):
     """The error of the worst patch, for each unit of activity in it, smoothed over time.
 
-    One odd object among many is lost in the mean of a frame, and a busy frame has a high one.
+    One anomalous object among many is lost in the mean of a frame, and a busy frame has a high one.
     """
 
     ops_per_cell = 2 * (2 * _PATCH_CELLS + 3) + 4
@@ -64,7 +64,7 @@ class LocalReadout(FrameReadout):
 
 
 def position_gain(normal_cells: np.ndarray) -> np.ndarray:
-    """Weighs down positions where normal errors are high, such as an edge at which objects enter."""
+    """Weighs down positions where normal errors are high, such as an edge where objects enter."""
     error, activity = _patches(normal_cells.mean(0))
     overall = (error.sum() + 1e-6) / (activity.sum() + 1e-6)
     usual = (error / overall + _PRIOR_POSITION_ACTIVITY) / (activity + _PRIOR_POSITION_ACTIVITY)

@@ -35,7 +35,7 @@ Loss = Callable[..., Tensor]
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss, and the parameters that descend it. A GAN has two."""
+    """A loss, and the parameters that optimise it. A GAN has two."""
 
     parameters: Iterable[nn.Parameter]
     loss: Loss
@@ -94,7 +94,7 @@ def train(
 ) -> History:
     """Train ``module``, which holds every parameter, and leave it on the CPU in eval mode.
 
-    Each step draws one batch, and descends each objective in turn. ``steps`` is scaled by
+    Each step draws one batch, and optimises each objective in turn. ``steps`` is scaled by
     ``options.effort``. The weights that are kept are those with the lowest ``validation_loss``
     (by default the last objective's) on the ``held_out`` batches, or without any, the last.
     A step's random numbers depend only on the seed and its number, so that a resumed run ends

@@ -58,7 +58,8 @@ def run(
 ) -> RunResults:
     """Take a scenario or a dataset folder to a model and a report, and give ``results.json``.
 
-    Unless ``full`` is set, a built-in scenario's data and the baselines' training are shortened.
+    Unless ``full`` is set, the baselines' training is shortened, and so are a built-in
+    scenario's test data and ``snn``'s training on it.
     ``target`` and ``cores`` are as for ``train``, and the model is deployed on that chip.
     A run that was interrupted resumes after its last finished stage.
     """

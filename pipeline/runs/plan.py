@@ -22,6 +22,8 @@ SHORT_DATASET = {"clips_per_kind": 4, "normal_clips": 12}
 """The normal data stay whole: they cost seconds, and the threshold needs them."""
 SHORT_EFFORT = 0.15
 """The share of their training steps that baselines get in a shortened run."""
+SHORT_SNN_EFFORT = 0.35
+"""The share that ``snn`` gets there, on a built-in scenario."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class RunPlan:
     def effort_of(self, model: str) -> float:
         if self.effort is not None:
             return self.effort
-        return 1.0 if self.full or model == self.models[0] else SHORT_EFFORT
+        if model == self.models[0]:
+            return SHORT_SNN_EFFORT if model == "snn" and self._short_dataset else 1.0
+        return 1.0 if self.full else SHORT_EFFORT
 
     def checked_key(self) -> str:
         """A name for these inputs, whose mistakes are found here before anything is written."""
@@ -96,9 +100,14 @@ class RunPlan:
                 f"{dataset.clips_per_kind} test clips of each kind and "
                 f"{dataset.normal_clips} normal ones"
             )
-        if (share := self.effort_of(self.models[-1])) < 1:
-            hurried = "the baselines" if self.effort is None else "every model"
-            cuts.append(f"{100 * share:g}% of the usual training steps for {hurried}")
+        groups = {"every model": self.models[0]}
+        if self.effort is None:
+            groups = {self.models[0]: self.models[0]} | {
+                "the baselines": m for m in self.models[1:]
+            }
+        for name, model in groups.items():
+            if (share := self.effort_of(model)) < 1:
+                cuts.append(f"{100 * share:g}% of the usual training steps for {name}")
         if not cuts:
             return None
         remedy = "Add --full" if self.effort is None else "Use --full without --effort"

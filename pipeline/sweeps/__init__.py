@@ -1,1 +1,1 @@
-"""A sweep's grid, its trials and its table."""
+"""A sweep's grid and its trials."""

@@ -1,1 +1,1 @@
-"""From pose_matrices meshes to frames of brightness."""
+"""From posed meshes to frames of brightness."""

@@ -126,14 +126,15 @@ class TestFolder:
 
 def plan(source, full=False, overrides=()):
     models = ("snn", "evan")
-    return RunPlan(source, models, full, None, None, 1.0, overrides, "loihi2", None, False)
+    return RunPlan(source, models, full, None, None, 1.0, overrides, "loihi2", None, None, False)
 
 
 def test_only_full_gives_the_benchmarks_amounts():
     short, full = plan("conveyor"), plan("conveyor", full=True)
     assert short.scenario.dataset.clips_per_kind < full.scenario.dataset.clips_per_kind == 12
-    assert short.effort_of("evan") < full.effort_of("evan") == short.effort_of("snn") == 1
-    assert "--full" in short.shortening()
+    assert short.effort_of("evan") < short.effort_of("snn") < 1
+    assert full.effort_of("evan") == full.effort_of("snn") == 1
+    assert all(words in short.shortening() for words in ("--full", "for snn", "for the baselines"))
     assert full.shortening() is None
 
 

@@ -63,7 +63,7 @@ class Examples:
     def labelled(self, recording: Recording) -> tuple[Patches, Patches]:
         """The patches of normal windows, and those of anomalies.
 
-        Where events carry their truth, a patch must be mostly the anomalous agent's to count as anomalous.
+        Where events carry their truth, a patch is anomalous only if most of its events are.
         """
         patches, truth = describe(self.counts(recording)), recording.truth or Truth()
         window, row, col = patches.positions

@@ -18,12 +18,12 @@ _NORMAL_WEIGHT = 3.0
 """A false alarm in any one patch is a false alarm of the window, so it costs more than a miss."""
 _POSITION_WAVES = 8
 _POSITION_COST = 0.07
-"""A price on the size of the position term, which so vanishes in scenes where position says little."""
+"""A price on the position term, so that it vanishes in scenes where position says little."""
 _BANK_SAMPLES, _PRIOR_PATCHES = 40_000, 5
 
 
 class _Contrast(nn.Module):
-    """The log-odds that a patch is distorted: its closeness to anomalous prototypes over normal ones."""
+    """The log-odds that a patch is distorted: how much closer it is to anomalous prototypes."""
 
     def __init__(self, n_features: int, cells: tuple[int, int], dimensions: int, n: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ def learn_contrast(
     steps: int,
     options: FitOptions,
 ) -> dict[str, np.ndarray]:
-    """The ``contrast``, ``positions`` and ``prototypes`` of ``PrototypeReadout``. The anomalous sets weigh alike."""
+    """The ``contrast``, ``positions`` and ``prototypes``. The anomalous sets weigh alike."""
     sets = [normal, *anomalous]
     sample = np.vstack([features[:: 1 + len(features) // 50_000] for features, _, _ in sets])
     variances, axes = np.linalg.eigh(np.cov(sample.T))

@@ -16,8 +16,8 @@ from oddspike.ops import LayerOps
 class PrototypeReadout(Readout):
     """Two linear projections of a patch, each followed by a search for the nearest prototype.
 
-    The nearest prototype ``c`` is the one with the greatest closeness ``x · c − |c|² / 2``, so a set
-    of prototypes is stored as an affine map.
+    The nearest prototype ``c`` is the one with the greatest closeness ``x · c − |c|² / 2``, so a
+    set of prototypes is stored as an affine map.
     """
 
     contrast: np.ndarray

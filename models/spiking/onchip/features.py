@@ -28,8 +28,9 @@ _WORTH = dict.fromkeys(_OUTLINES, 0.6) | {
     "backwards": 1.5,
     "moved": 2,
 }
-"""The weights of the heads, where not 1. Rare outlines are common in normal data; rare motion is not.
+"""The weights of the heads, where not 1.
 
+Normal data often show an outline that training never saw, and seldom such a motion.
 Many moves end where the activity is normal, which keeps that head's log-odds low.
 """
 

@@ -21,7 +21,7 @@ SILENT_LOG_ODDS = -3.0
 _AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 3, 8, 0.3, 20
 _SURROGATE_SLOPE, _EDGE_GAIN = 4.0, 2.0
 _PRUNED = 0.6
-"""A hidden layer's weights below this share of their root mean square are zero, and cost nothing."""
+"""A hidden layer's weights below this share of their root mean square are zero, and so free."""
 
 
 class Synapses(nn.Module):
