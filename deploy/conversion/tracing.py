@@ -144,7 +144,7 @@ def _observed(module: nn.Module, run: _Run) -> Iterator[None]:
                 part.reset_mem()
                 part.forward = partial(_call_neuron, name, part, run)
             elif type(part) is nn.ReLU:
-                part.forward = partial(_call_relu, name, part, run.tracer)
+                part.forward = partial(_call_relu, name, part, run.tracer)  # type: ignore[method-assign]
             elif isinstance(getattr(part, "delay_steps", None), int) and not any(part.children()):
                 part.forward = partial(_call_delay, part.delay_steps, deque())
         yield
@@ -228,7 +228,7 @@ def _assemble(sample: Tensor, run: _Run) -> Traced:
             checked[name] = layer.drive.evaluate(checked) > 1  # the maximum of spikes
     for name, record in records.items():
         layer, given = scope.layers.get(f"{name}.unpooled", scope.layers[name]), record.inputs
-        pool = record.drive and record.drive.max_pool
+        pool = record.drive.max_pool if record.drive else None
         with naming(name):
             current = dynamics.checked_current(layer, drives[name], pool, np.stack(given), checked)
             if name not in differences:

@@ -152,6 +152,7 @@ def _exact_sum(
     onnxruntime convolves only in float32. So graded values go through as a batch of digits, each
     small enough for an exact sum.
     """
+    dtype: np.dtype
     if rules.fits_float32(network, projection):
         total, dtype = _weigh(graph, projection, source, to), np.dtype(np.float32)
     else:

@@ -100,11 +100,10 @@ class RunPlan:
                 f"{dataset.clips_per_kind} test clips of each kind and "
                 f"{dataset.normal_clips} normal ones"
             )
-        groups = {"every model": self.models[0]}
-        if self.effort is None:
-            groups = {self.models[0]: self.models[0]} | {
-                "the baselines": m for m in self.models[1:]
-            }
+        headline, *baselines = self.models
+        groups = {headline if self.effort is None else "every model": headline}
+        if self.effort is None and baselines:
+            groups["the baselines"] = baselines[0]
         for name, model in groups.items():
             if (share := self.effort_of(model)) < 1:
                 cuts.append(f"{100 * share:g}% of the usual training steps for {name}")

@@ -15,6 +15,8 @@ from oddspike.models.spiking.onchip.sparse_conv import SITES, STRIDE
 from oddspike.network import INPUT, AnyLayer, Conv, GradedLayer, Layer, Projection
 from oddspike.registers import MAX_BIAS_MANTISSA, MAX_DECAY, NO_CURRENT, WEIGHT_SCALE
 
+_STRIDES_AND_PADDING = {"edges": (STRIDE, 2), "patterns": (2, 2)}
+"""With these, a cell sees the crop that is centred on it."""
 _GRADED_UNIT = 1 / 48
 """A graded message counts in steps of half of this to all of it."""
 _HINGE = -2.0
@@ -74,7 +76,7 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
         unit *= step / 2
         shift = max(math.floor(math.log2(_GRADED_UNIT / unit)), 0) if graded else 0
         unit *= 2**shift
-        stride, padding = {0: (STRIDE, 2), 1: (2, 2)}.get(len(layers), (1, 0))
+        stride, padding = _STRIDES_AND_PADDING.get(name, (1, 0))
         source = layers[-1].name if layers else INPUT
         conv = Conv(source, kernel, (stride,) * 2, (padding,) * 2, shift=shift)
         threshold = np.maximum(-bias.numpy() / unit - 0.5 * (shift > 0), 0)  # a shift rounds down
@@ -87,10 +89,8 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     kernel, step = module.edge_kernel()
     unclocked = torch.nn.functional.pad(kernel, (0, 1))
     unit = add("edges", unclocked, step, module.edges.biases(), 1.0)
-    for i, layer in enumerate(module.hidden):
+    for name, layer, side in (("patterns", module.patterns, SITES), ("mixing", module.mixing, 1)):
         weight, step = layer.rounded()
-        side = 1 if i else SITES
-        name = f"mixing{i}" if i else "patterns"
         unit = add(name, weight.view(len(weight), side, side, -1), step, layer.biases(waves), unit)
     hinges = (_HINGE,) if graded else _BINARY_HINGES
     weight, step = module.heads.rounded()

@@ -40,7 +40,7 @@ class Snn(SpikingModel):
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "Snn":
         from oddspike.models.spiking.onchip.training import fit_snn  # loads torch
 
-        return fit_snn(data, options, backend)
+        return cls(*fit_snn(data, options, backend))
 
     def with_threshold(self, threshold: float) -> "Snn":
         *layers, alarm = self.network.layers

@@ -79,13 +79,12 @@ class SnnModule(nn.Module):
             "age_basis", _EDGE_GAIN * torch.tensor(np.kron(basis, np.eye(2))).float()
         )
         self.register_buffer("size", torch.tensor(design.encoding.view[::-1]).float())
-        first, *widths = design.widths
+        first, second, third = design.widths
         self.edges = Synapses(design, (2 * STRIDE) ** 2 * 2 * len(knots), first, 0.1, False)
-        self.hidden = nn.ModuleList(
-            Synapses(design, n_in, n_out, (2 / n_in) ** 0.5, True)
-            for n_in, n_out in zip([SITES**2 * first, *widths], widths, strict=False)
-        )
-        self.heads = Synapses(design, widths[-1], N_HEADS, widths[-1] ** -0.5, False)
+        n_in = SITES**2 * first
+        self.patterns = Synapses(design, n_in, second, (2 / n_in) ** 0.5, True)
+        self.mixing = Synapses(design, second, third, (2 / second) ** 0.5, True)
+        self.heads = Synapses(design, third, N_HEADS, third**-0.5, False)
         spike = torch.relu if design.chip.graded_spikes else surrogate.atan(_SURROGATE_SLOPE)
         self.neuron = snntorch.Leaky(0.0, 0.0, spike, reset_mechanism="none")
 
@@ -113,14 +112,12 @@ class SnnModule(nn.Module):
         x, y = ((sites > 0) & (sites < self.size[:, None] + STRIDE / 2)).unbind(1)
         outside = ~(y[:, :, None, None] & x[:, None, :, None])
         edges = self._fire(current.add_(outside * -1e4))
-        return edges, self._fire(self.hidden[0](edges.flatten(1), self.waves(centres)))
+        return edges, self._fire(self.patterns(edges.flatten(1), self.waves(centres)))
 
     def log_odds(self, patterns: Tensor, centres: Tensor) -> Tensor:
         """Each head's output, from the second layer's messages."""
-        waves = self.waves(centres)
-        for layer in self.hidden[1:]:
-            patterns = self._fire(layer(patterns, waves))
-        return self.heads(patterns) + SILENT_LOG_ODDS
+        mixed = self._fire(self.mixing(patterns, self.waves(centres)))
+        return self.heads(mixed) + SILENT_LOG_ODDS
 
     def _fire(self, current: Tensor) -> Tensor:
         """The neurons keep nothing from one frame to the next, so all frames are one batch."""

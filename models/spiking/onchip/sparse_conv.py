@@ -59,13 +59,13 @@ class _SparseConv(torch.autograd.Function):
     def forward(ctx: Any, table: Tensor, offsets: Tensor, spikes: Tensor) -> Tensor:
         ctx.inputs, ctx.shape = (offsets.numpy(), spikes.numpy()), table.shape
         sums = torch.zeros(len(offsets) - 1, SITES, SITES, table.shape[1] // 4)
-        _exchange(table.detach().numpy(), sums.numpy(), *ctx.inputs, False)
+        _exchange(table.detach().numpy(), sums.numpy(), offsets.numpy(), spikes.numpy(), False)
         return sums
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        table = torch.zeros(ctx.shape)
-        _exchange(table.numpy(), grad.contiguous().numpy(), *ctx.inputs, True)
+        table, (offsets, spikes) = torch.zeros(ctx.shape), ctx.inputs
+        _exchange(table.numpy(), grad.contiguous().numpy(), offsets, spikes, True)
         return table, None, None
 
 

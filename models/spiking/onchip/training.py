@@ -14,12 +14,12 @@ from oddspike.models.spiking.onchip.crops import KINDS, NORMAL, CropSampler
 from oddspike.models.spiking.onchip.design import Design, SnnSettings, designs
 from oddspike.models.spiking.onchip.evidence import assemble
 from oddspike.models.spiking.onchip.features import feature_layers
-from oddspike.models.spiking.onchip.model import Snn
 from oddspike.models.spiking.onchip.module import SnnModule
 from oddspike.models.spiking.scene import choose_encoding
 from oddspike.models.training.loop import seeded, train
 from oddspike.models.training.muon import MuonObjective
 from oddspike.models.training.threads import one_thread
+from oddspike.network import Network
 
 _STEPS, _FULL_S, _LEAST_SHARE = 6000, 90.0, 0.2
 _BATCH, _LEARNING_RATE = 256, 0.04
@@ -28,13 +28,16 @@ _EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.005, 0.01
 
 
 @one_thread()
-def fit_snn(data: TrainingData, options: FitOptions, backend: Backend) -> Snn:
+def fit_snn(
+    data: TrainingData, options: FitOptions, backend: Backend
+) -> tuple[Encoding, Network, int]:
     """Choose a network that fits the chip, train it, and add the layers that gather evidence."""
     refuse_hybrid_settings(options.settings)
     settings = SnnSettings().overridden(options.settings)
     design = _largest_design(settings, options, choose_encoding(data.normal, data.sensor_size))
     features = feature_layers(trained_module(design, data, options), design)
-    return assemble(design, features, measure_activity(design, features, data.normal, backend))
+    model = assemble(design, features, measure_activity(design, features, data.normal, backend))
+    return model.encoding, model.network, model.messages_per_score
 
 
 def trained_module(design: Design, data: TrainingData, options: FitOptions) -> SnnModule:
@@ -92,7 +95,8 @@ def _loss(
     kind = functional.cross_entropy(heads[:, :-1], named, ignore_index=NORMAL)
     novelty = _NORMAL_WEIGHT * functional.softplus(heads[:n_normal, -1]).mean()
     novelty = novelty + functional.softplus(-novel_heads[:, -1]).mean()
-    positions = sum(a.position.square().sum() for a in module.hidden if a.position is not None)
+    placed = module.patterns.position, module.mixing.position
+    positions = sum(waves.square().sum() for waves in placed if waves is not None)
     return (
         decision.mean() / 2
         + _KIND_WEIGHT * kind

@@ -63,7 +63,7 @@ def test_the_integer_network_says_what_the_module_says_in_every_cell(target, bit
     with seeded(bits), torch.no_grad():
         module = SnnModule(design)
         module.heads.weight *= 6
-        for layer in module.hidden:
+        for layer in (module.patterns, module.mixing):
             layer.position.normal_(0, 0.1)
     encoding, rng = design.encoding, np.random.default_rng(0)
     frame = np.zeros(encoding.shape, np.uint8)
