@@ -23,7 +23,7 @@ from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
 
 MAX_SEED = 2**32 - 1
-_ENOUGH_HELD_OUT_S = 10.0
+_ENOUGH_HELD_OUT_S = 120.0
 
 
 def train(
@@ -86,8 +86,8 @@ def train(
             FitOptions(seed, effort, checkpoints, settings, room),
             backend("fast"),
         ).calibrated(held_out.recordings, false_alarms_per_min, held_out.busy)
-        if held_out.duration_s < _ENOUGH_HELD_OUT_S:
-            detector = _above_training_scores(detector, training)
+        if model_type.tail_factor > 1 and held_out.duration_s < _ENOUGH_HELD_OUT_S:
+            detector = _above_rare_sights(detector, training, held_out)
         fitted = detector.model
         if cores and isinstance(fitted, SpikingModel) and not room.fits(fitted.network):
             raise OddspikeError(
@@ -107,10 +107,15 @@ def train(
     return described(detector, out) | checks | {"training": recipe | cost}
 
 
-def _above_training_scores(detector: Detector, training: NormalData) -> Detector:
-    """A few held-out seconds may be calmer than the rest, whose scores err only on the low side."""
+def _above_rare_sights(detector: Detector, training: NormalData, held_out: NormalData) -> Detector:
+    """Raise the levels to those of all the normal data, where these are higher.
+
+    Held-out seconds may lack the rare sights that make a heavy tail. The training data show more of
+    them, and their scores err only on the low side.
+    """
     levels = detector.calibration
-    seen = detector.calibrated(training.recordings, levels.false_alarms_per_min, training.busy)
+    both = replace(training, pieces=training.pieces + held_out.pieces)
+    seen = detector.calibrated(both.recordings, levels.false_alarms_per_min, both.busy)
     if seen.calibration.threshold <= levels.threshold:
         return detector
     return replace(detector, calibration=replace(seen.calibration, normal_s=levels.normal_s))

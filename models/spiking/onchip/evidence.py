@@ -20,7 +20,7 @@ _SCENE_SHARE = 0.3
 """The most that a cell takes of the whole scene's evidence."""
 _LEVELS = 64 * (np.arange(1, 33) / 32) ** 2
 """A binary cell has a neuron for each of these levels of evidence."""
-_DROP_SHARES = np.array([0.85, 0.5, 0.25])
+_DROP_SHARES = np.array([0.6, 0.4, 0.2])
 """The shares of the lowest normal activity below which the drop neurons fire."""
 _MIN_SPREAD, _DROP_GAIN = 0.4, 16.0
 
