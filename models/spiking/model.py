@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from oddspike.engine import Backend
-from oddspike.model import Scorer, SpikingModel
-from oddspike.models.spiking.encoding import Encoder, Encoding
+from oddspike.model import Scorer
+from oddspike.models.spiking.encoding import Encoding
 from oddspike.models.spiking.pooling import Pool
+from oddspike.models.spiking.scoring import EncodingModel, NetworkScorer
 from oddspike.models.spiking.tracking import Tracker
 from oddspike.network import Network
 from oddspike.network_state import pack_network, unpack_network
 from oddspike.ops import LayerOps
-from oddspike.recording import Recording
 from oddspike.spikes import Spikes
 
 
@@ -32,17 +32,14 @@ class Readout(ABC):
         """
 
 
-class SpikingDetector(SpikingModel):
+class SpikingDetector(EncodingModel):
     """Subclasses differ in how they are trained, and in their read-out."""
 
     readout_type: ClassVar[type[Readout]]
 
     def __init__(self, encoding: Encoding, network: Network, readout: Readout) -> None:
-        self.encoding, self.network, self.readout = encoding, network, readout
-        self.map_cell_px, self.step_us = encoding.cell_px, encoding.step_us
-
-    def encode(self, recording: Recording) -> Spikes:
-        return Encoder(self.encoding)(recording.events, 0, recording.n_windows)
+        super().__init__(encoding, network)
+        self.readout = readout
 
     def scorer(self, backend: Backend) -> Scorer:
         return _Scorer(self, backend)
@@ -61,30 +58,17 @@ class SpikingDetector(SpikingModel):
         return cls(Encoding(**settings["encoding"]), network, readout)
 
 
-class _Scorer(Scorer):
+class _Scorer(NetworkScorer):
     def __init__(self, model: SpikingDetector, backend: Backend) -> None:
-        self._encoder, self._readout = Encoder(model.encoding), model.readout
         self._pool, self._tracker = Pool(model.network, model.encoding), Tracker(model.encoding)
-        self._memory = None
+        self._readout, self._memory = model.readout, None
         self._readout_ops = LayerOps("read-out", on_host=True)
-        self._engine = backend.engine(model.network)
+        super().__init__(model, backend)
 
-    def push(
-        self, events: np.ndarray, first_window: int, n_windows: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._read(self._engine.run(self._encoder(events, first_window, n_windows)))
+    def reading_ops(self) -> tuple[LayerOps, ...]:
+        return self._pool.ops(), self._readout_ops, self._tracker.ops()
 
-    def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._read(self._engine.finish())
-
-    def ops(self) -> tuple[LayerOps, ...]:
-        host = self._pool.ops(), self._readout_ops, self._tracker.ops()
-        return self._encoder.ops(), *self._engine.ops(), *host
-
-    def close(self) -> None:
-        self._engine.close()
-
-    def _read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
         evidence, self._memory, ops = self._readout(self._pool(outputs), self._memory)
         self._readout_ops += ops
         return self._tracker(evidence)

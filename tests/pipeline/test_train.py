@@ -183,3 +183,39 @@ def test_checkpoints_outlast_an_interruption_and_serve_only_the_same_inputs(
     train(site, tmp_path / "m", seed=0)
     assert found == [False, False, True]
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
+
+
+def test_a_detector_for_loihi1_fits_it_and_exports_as_nir(site, tmp_path, oddspike_command):
+    model = tmp_path / "model"
+    words = "--target", "loihi1", "--cores", 12, "--effort", 0.02, "--json"
+    trained = oddspike_command("train", site, "--out", model, *words).json()
+    assert (trained["training"]["target"], trained["training"]["cores"]) == ("loihi1", 12)
+    words = "--target", "loihi1", "--steps", 24, "--json"
+    deployed = oddspike_command("deploy", model, site, *words).json()
+    assert deployed["fits"] and deployed["cores"] <= 12 and not deployed["spike_mismatches"]
+    assert oddspike_command("export", model, "--out", tmp_path / "network.nir").status == 0
+
+
+def test_graded_spikes_name_the_remedy_for_loihi1_and_for_nir(
+    site, site_models, tmp_path, oddspike_command
+):
+    model, words = site_models("snn"), ("--target", "loihi1", "--steps", 24, "--json")
+    deployed = oddspike_command("deploy", model, site, *words).json()
+    assert not deployed["fits"] and "train --target loihi1" in deployed["fit"]["advice"][0]
+    exported = oddspike_command("export", model, "--out", tmp_path / "network.nir")
+    assert exported.refused("--target loihi1")
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--cores", 0], "from 1 to"),
+        (["--cores", 121], "120"),
+        (["--cores", 8, "--model", "hats"], "Drop --cores"),
+        (["--cores", 2, "--model", "snn-hybrid", "--effort", 0.01], "does not fit 2 cores"),
+        (["--target", "loihi3"], "loihi2"),
+    ],
+)
+def test_a_chip_that_cannot_be_met_is_refused(site, tmp_path, oddspike_command, words, said):
+    assert oddspike_command("train", site, "--out", tmp_path / "model", *words).refused(said)
+    assert not (tmp_path / "model").exists()

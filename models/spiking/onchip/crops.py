@@ -78,6 +78,7 @@ class CropSampler:
         self._noise = rng.random(16 * NOISE_RUN, np.float32)
 
     def draw(self, rng: Rng, n_crops: int) -> Batch:
+        """Half of the crops are normal, and the others show a random kind of anomaly."""
         kinds = rng.integers(len(KINDS), size=n_crops)
         kinds[: n_crops // 2] = NORMAL
         pieces = self._pieces(rng, kinds)
@@ -93,6 +94,7 @@ class CropSampler:
         holes["matrix"] *= holes["hole"][:, None, None]
         holes["rate"] /= holes["hole"]
         holes["inverted"] ^= 1
+        # A sudden change of speed: the older onsets of the crop are still played as recorded.
         sudden = np.flatnonzero(np.isin(kinds, _SUDDEN) & (rng.random(n_crops) < _SUDDEN_SHARE))
         earlier, began = pieces[sudden], rng.integers(3, len(self._age_of) - 1, len(sudden))
         pieces["ages"][sudden, 1], earlier["ages"][:, 0] = began - 1, began

@@ -96,11 +96,8 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     weight, step = module.heads.rounded()
     biases = torch.cat([module.heads.biases() + SILENT_LOG_ODDS - hinge for hinge in hinges])
     unit = add("heads", weight.repeat(len(hinges), 1)[:, None, None], step, biases, unit)
-    settings = design.settings
-    worth = np.array([_WORTH.get(kind, 1.0) for kind in KINDS]) * (
-        settings.without != "distortions"
-    )
-    worth[-1] = settings.novelty * (settings.without != "novelty")
-    return Features(
-        tuple(layers), np.tile(worth, len(hinges)) * (unit if graded else _BINARY_WORTH)
-    )
+    without = design.settings.without
+    worth = np.array([_WORTH.get(kind, 1.0) * (without != "distortions") for kind in KINDS])
+    worth[-1] = design.settings.novelty * (without != "novelty")
+    worth *= unit if graded else _BINARY_WORTH
+    return Features(tuple(layers), np.tile(worth, len(hinges)))

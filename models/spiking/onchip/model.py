@@ -1,40 +1,36 @@
 """Running the detector. The host encodes each pixel, and takes the highest cell of the output."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from oddspike.engine import Backend
-from oddspike.model import FitOptions, Scorer, SpikingModel, TrainingData
-from oddspike.models.spiking.encoding import Encoder, Encoding
+from oddspike.model import FitOptions, Scorer, TrainingData
+from oddspike.models.spiking.encoding import Encoding
+from oddspike.models.spiking.scoring import EncodingModel, NetworkScorer
 from oddspike.network import MAX_MESSAGE, Layer, Network
 from oddspike.network_state import pack_network, unpack_network
 from oddspike.ops import LayerOps
-from oddspike.recording import Recording
 from oddspike.spikes import Spikes
 
 EVIDENCE, ALARM = "evidence", "alarm"
 """The output layers. An alarm neuron sums one cell of the evidence, with weights of 2."""
 
 
-@dataclass(frozen=True, eq=False)
-class Snn(SpikingModel):
-    """A network whose last layers gather evidence and raise the alarm."""
+class Snn(EncodingModel):
+    """A network whose last layers gather evidence and raise the alarm.
 
-    encoding: Encoding
-    network: Network
-    messages_per_score: int
-    """A cell's evidence for a score of 1. It is a power of two, so that scores are exact."""
+    ``messages_per_score`` is a cell's evidence for a score of 1. It is a power of two, so that
+    scores are exact.
+    """
+
     tail_factor = 1.25  # a rare sight sets off several heads at once
 
-    def __post_init__(self) -> None:
-        vars(self).update(
-            map_cell_px=self.encoding.cell_px,
-            step_us=self.encoding.step_us,
-            flush_steps=self.encoding.flush_steps,
-        )
+    def __init__(self, encoding: Encoding, network: Network, messages_per_score: int) -> None:
+        super().__init__(encoding, network)
+        self.messages_per_score = messages_per_score
 
     @classmethod
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "Snn":
@@ -47,10 +43,8 @@ class Snn(SpikingModel):
         assert isinstance(alarm, Layer)
         highest_normal = int(np.clip(threshold * self.messages_per_score, 0, MAX_MESSAGE))
         alarm = replace(alarm, vth=np.array([2 * highest_normal + 1]))
-        return replace(self, network=replace(self.network, layers=(*layers, alarm)))
-
-    def encode(self, recording: Recording) -> Spikes:
-        return Encoder(self.encoding)(recording.events, 0, recording.n_windows)
+        network = replace(self.network, layers=(*layers, alarm))
+        return Snn(self.encoding, network, self.messages_per_score)
 
     def scorer(self, backend: Backend) -> Scorer:
         return _Scorer(self, backend)
@@ -75,35 +69,22 @@ def _cell_sums(spikes: Spikes) -> np.ndarray:
     )
 
 
-class _Scorer(Scorer):
+class _Scorer(NetworkScorer):
     def __init__(self, model: Snn, backend: Backend) -> None:
-        self._model, self._encoder = model, Encoder(model.encoding)
+        self._model, self._n_ops = model, 0
         self._waiting: Mapping[str, Spikes] = {}
         """The steps of a window that a lagging engine has not yet completed."""
         self._alarms: list[bool] = []
-        self._n_ops = 0
-        self._engine = backend.engine(model.network)
-
-    def push(
-        self, events: np.ndarray, first_window: int, n_windows: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._read(self._engine.run(self._encoder(events, first_window, n_windows)))
-
-    def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._read(self._engine.finish())
+        super().__init__(model, backend)
 
     def alarm_spikes(self) -> np.ndarray:
         fired, self._alarms = np.array(self._alarms, bool), []
         return fired
 
-    def ops(self) -> tuple[LayerOps, ...]:
-        maximum = LayerOps("maximum", on_host=True, accumulates=self._n_ops)
-        return self._encoder.ops(), *self._engine.ops(), maximum
+    def reading_ops(self) -> tuple[LayerOps, ...]:
+        return (LayerOps("maximum", on_host=True, accumulates=self._n_ops),)
 
-    def close(self) -> None:
-        self._engine.close()
-
-    def _read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, outputs: Mapping[str, Spikes]) -> tuple[np.ndarray, np.ndarray]:
         encoding = self._model.encoding
         if self._waiting:
             outputs = {name: Spikes.join([self._waiting[name], outputs[name]]) for name in outputs}

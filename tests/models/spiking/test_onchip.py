@@ -136,9 +136,10 @@ def test_the_alarm_is_a_spike_of_the_chip_at_the_calibrated_threshold(trained, b
         model = replace(trained(target), calibration=levels).model
         fired = deploy.FastEngine(model.network).run(model.encode(recording))[ALARM].to_dense()
         assert np.array_equal(fired.reshape(len(scores), -1).any(axis=1), scores > threshold)
-    deaf = replace(trained(target))
-    object.__setattr__(deaf, "model", deaf.model.with_threshold(np.inf))
-    assert trained(target).score(recording).alarm.any() and not deaf.score(recording).alarm.any()
+    assert trained(target).score(recording).alarm.any()
+    silenced = replace(trained(target))
+    silenced.model.network.layers[-1].vth[:] = 2**16
+    assert not silenced.score(recording).alarm.any()
 
 
 @each_target
