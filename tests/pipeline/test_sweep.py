@@ -231,3 +231,12 @@ def test_a_worker_without_the_file_system_says_so(tmp_path, write_grid, site):
     grid = write_grid()
     with pytest.raises(OddspikeError, match="share the file system"):
         trials.make(tmp_path / "unseen", trials_of(read_grid(grid), grid, None)[0], site)
+
+
+def test_the_chip_is_passed_on_and_tells_trials_apart(write_grid):
+    grid = write_grid('models = ["snn", "event-rate"]\neffort = 0.01\ntarget = "loihi1"')
+    snn, control = sweep(grid, cores=12)["cells"]
+    assert (snn["training"]["target"], snn["training"]["cores"]) == ("loihi1", 12)
+    assert control["status"] == "done"
+    other = sweep(grid, target="loihi2", cores=12, models=["event-rate"])["cells"][0]
+    assert other["status"] == "pending"
