@@ -32,3 +32,8 @@ def find_model(name: str) -> type[Model]:
         raise unknown_choice("model", name, MODELS)
     module, cls = MODELS[name].split(":")
     return getattr(import_module(f"oddspike.models.{module}"), cls)
+
+
+def is_spiking(name: str) -> bool:
+    """Whether the named model has a network for a chip. Its module is not imported."""
+    return MODELS[name].startswith("spiking.")

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from oddspike.data.datasets.folder import DatasetFolder, has_splits
 from oddspike.deploy import load_target
 from oddspike.errors import OddspikeError, unknown_choice
-from oddspike.models.registry import MODELS
+from oddspike.models.registry import MODELS, is_spiking
 from oddspike.pipeline.backends import chip
 from oddspike.pipeline.detectors.training import MAX_SEED
 from oddspike.pipeline.simulation.sources import is_built_in, is_dataset, scenario_key
@@ -90,17 +90,14 @@ class Trial:
     cores: int | None
 
     @cached_property
-    def _chip(self) -> dict[str, Any]:
-        return load_target(self.target).model_dump(mode="json")
-
-    @property
     def key(self) -> str:
+        chip = {"chip": [load_target(self.target).model_dump(mode="json"), self.cores]}
         return key_of(
             data=self.source.key,
             model=self.model,
             settings=self.settings,
             options=[self.effort, self.seed, self.false_alarms_per_min],
-            chip=[self._chip, self.cores],
+            **(chip if is_spiking(self.model) else {}),
         )
 
     def described(self) -> dict[str, Any]:
@@ -152,7 +149,8 @@ def trials_of(grid: SweepFile, path: Path, data_root: Path | None) -> list[Trial
             settings = dict(zip(grid.settings.get(model, {}), values, strict=True))
             apart = settings | ({"effort": effort} if len(axes[0]) > 1 else {})
             variant = " ".join([model, *(f"{key}={value}" for key, value in apart.items())])
-            options = effort, seed, grid.false_alarms_per_min, target, grid.cores
+            cores = grid.cores if is_spiking(model) else None
+            options = effort, seed, grid.false_alarms_per_min, target, cores
             trial = Trial(source, model, variant, settings, *options)
             trials[source.name, trial.key] = trial  # a value that is listed twice counts once
     return list(trials.values())

@@ -9,7 +9,6 @@ from oddspike.data.datasets.folder import DatasetFolder
 from oddspike.detector import ARRAYS_FILE, HEADER_FILE
 from oddspike.errors import OddspikeError
 from oddspike.ledger import UNKNOWN, Ledger
-from oddspike.model import SpikingModel
 from oddspike.models.registry import find_model
 from oddspike.models.training.threads import one_thread
 from oddspike.pipeline.detectors.entry import measure_model
@@ -47,7 +46,7 @@ def make(root: Path, trial: Trial, data: Path) -> None:
         test = DatasetFolder(data).recordings("test")
         if not test:
             raise OddspikeError(f"{trial.source.name} has no test/ to evaluate on. Add one.")
-        spiking = issubclass(find_model(trial.model), SpikingModel)
+        find_model(trial.model)  # so that importing it is not timed as training
         with one_thread():  # so that a trial's numbers do not depend on the cluster
             trained = train(
                 data,
@@ -58,7 +57,7 @@ def make(root: Path, trial: Trial, data: Path) -> None:
                 effort=trial.effort,
                 settings=trial.settings,
                 target=trial.target,
-                cores=trial.cores if spiking else None,
+                cores=trial.cores,
                 force=True,
             )
             ledger.publish(draft, "model")

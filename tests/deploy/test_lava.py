@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from oddspike.deploy import FastEngine, LavaEngine, run_trials, verify
+from oddspike.deploy import FastEngine, LavaEngine, fit, run_trials, verify
 from oddspike.deploy.engines.verification import compare
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.deploy.timing import lags
@@ -29,6 +29,8 @@ def test_random_networks_give_the_same_spikes_and_voltages(seed, random_case):
     network, inputs, (_, voltages, _) = random_case(seed)
     config = "Loihi1SimCfg" if seed % 8 < 4 else "Loihi2SimCfg"
     unroll = seed % 4 < 2  # so that binary and graded networks each run as Sparse and as Conv
+    # Lava's Conv wraps at the 24 bits of the chip's accumulator, which ``fit`` reports.
+    unroll |= any("overflow" in problem for problem in fit(network, "loihi2", inputs).obstacles)
     fast, done = FastEngine(network), 0
     with LavaEngine(network, config, unroll_convolutions=unroll, keep_voltages=True) as lava:
         for step in range(inputs.n_steps + 1):

@@ -192,6 +192,9 @@ def test_nir_refuses_graded_layers_and_names_the_remedy(copier, tmp_path):
 
 def test_a_model_without_a_network_is_refused(copier, only_train, tmp_path):
     class Plain:
+        def with_threshold(self, threshold):
+            return self
+
         def graph(self):
             return None
 
@@ -219,7 +222,7 @@ def tiny_data(tiny_scene, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["snn", "evan"])
 def test_a_trained_model_scores_alike_on_every_engine_and_exports(name, tiny_data, tmp_path):
-    pipeline.train(tiny_data, tmp_path / "model", name, effort=0.01)
+    pipeline.train(tiny_data, tmp_path / "model", name, effort=0.2 if name == "snn" else 0.01)
     recording = read(next((tiny_data / "test").iterdir()))
     fast, *others = (
         pipeline.load(tmp_path / "model", engine).score(recording).score

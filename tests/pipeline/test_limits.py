@@ -13,7 +13,7 @@ RECORDINGS = {
     "a huge sensor": ({"width": 10**6, "height": 10**6}, "4096"),
     "a jump of years": ({"t": np.arange(2000) + 10**15 * (np.arange(2000) >= 1000)}, "hour"),
     "an end in years": ({"start_us": 0, "end_us": 10**15}, "hour"),
-    "a trickle": ({"t": np.arange(2000) * (HOUR_US // 2)}, "microseconds"),
+    "a trickle": ({"t": np.arange(2000) * (HOUR_US // 2)}, "--time-unit"),
 }
 
 

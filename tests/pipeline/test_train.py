@@ -102,7 +102,9 @@ def test_a_higher_rate_of_false_alarms_lowers_the_threshold(tmp_path, site):
 def test_an_unstated_size_is_given_or_else_inferred(tmp_path, write_site):
     data = write_site(tmp_path / "d", sized=False)
     assert train(data, tmp_path / "a", sensor_size=(64, 48))["sensor_size"] == [64, 48, 2]
-    assert pipeline.evaluate(tmp_path / "a", data)["auroc"] > 0.9
+    assert pipeline.evaluate(tmp_path / "a", data, sensor_size=(64, 48))["auroc"] > 0.9
+    with pytest.raises(OddspikeError, match="is 40×32, but the model's sensor is 64×48"):
+        pipeline.evaluate(tmp_path / "a", data)
     with pytest.warns(OddspikeWarning, match="40×32 was inferred"):
         assert train(data, tmp_path / "b")["sensor_size"] == [40, 32, 2]
 

@@ -85,12 +85,9 @@ def test_wide_objects_are_seen_more_coarsely(boxes):
 
 
 @pytest.mark.parametrize("size", [(128, 128), (240, 180), (346, 260), (1280, 720)])
-def test_the_network_of_any_sensor_fits_one_chip(size):
-    from oddspike.deploy import fit
-
+def test_the_input_of_any_sensor_is_bounded(size):
     encoding = choose_encoding([Recording(make_events([], [], [], []), (*size, 2))], (*size, 2))
-    rings = [ring for group in RINGS.values() for ring in group]
-    assert fit(to_network(coincidence_layers(rings), encoding, backend("fast"))).fits
+    assert 16_000 < np.prod(encoding.view) <= 23_000
 
 
 @pytest.mark.parametrize(

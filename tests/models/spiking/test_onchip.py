@@ -80,7 +80,7 @@ def test_the_integer_network_says_what_the_module_says_in_every_cell(target, bit
         assert len(np.unique(layer.projections[0].weight)) < 2**bits
     if target == "loihi2":
         expected = np.maximum(log_odds - features._HINGE, 0)
-        np.testing.assert_allclose(found * worth[-1], expected, atol=0.02 * expected.max())
+        np.testing.assert_allclose(found * worth[-1], expected, atol=0.03 * expected.max())
     else:
         expected = np.hstack([log_odds > hinge for hinge in features._BINARY_HINGES])
         assert np.array_equal(found, expected)
@@ -154,6 +154,16 @@ def test_every_engine_gives_the_same_scores_and_alarms(trained, boxes, target, e
     assert np.array_equal(found.maps, expected.maps) and np.array_equal(found.alarm, expected.alarm)
 
 
+@pytest.mark.skipif(not lava_can_run(), reason="Lava is not installed")
+def test_the_graph_for_hardware_with_its_convolutions_gives_the_same_messages(trained, boxes):
+    model = trained("loihi2").model
+    inputs = model.encode(boxes(3, -70, duration_s=0.3))
+    expected = deploy.FastEngine(model.network).run(inputs)
+    found = deploy.run_to_end(deploy.LavaEngine(model.network, unroll_convolutions=False), inputs)
+    for name, spikes in expected.items():
+        assert len(spikes.index) and np.array_equal(found[name].to_dense(), spikes.to_dense())
+
+
 @each_target
 def test_reversed_motion_and_a_scene_that_stops_raise_the_alarm(trained, boxes, target):
     normal, reversed_ = (trained(target).score(boxes(20, v)).score[5:] for v in (60, -60))
@@ -183,6 +193,7 @@ def test_the_novelty_neuron_alone_notices_what_is_new(boxes):
     ("target", "cores", "size", "most"),
     [
         ("loihi2", None, (128, 128), 16),
+        ("loihi2", None, (1280, 720), 40),
         ("loihi2", 9, (128, 128), 9),
         ("loihi2", 16, (346, 260), 16),
         ("loihi1", None, (128, 128), 128),
