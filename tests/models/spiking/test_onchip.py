@@ -193,7 +193,7 @@ def test_the_novelty_neuron_alone_notices_what_is_new(boxes):
     ("target", "cores", "size", "most"),
     [
         ("loihi2", None, (128, 128), 16),
-        ("loihi2", None, (1280, 720), 40),
+        ("loihi2", None, (1280, 720), 16),
         ("loihi2", 9, (128, 128), 9),
         ("loihi2", 16, (346, 260), 16),
         ("loihi1", None, (128, 128), 128),
