@@ -73,15 +73,15 @@ def sections() -> Iterator[tuple[str, tuple[float, ...], list[Row]]]:
     rows += [(f"convert to {x}", f"convert FILE OUT.{x}", {}) for x in ("npz", "h5", "csv")]
     yield "formats", (0.2, 1, 10), rows
     pairs = [
-        ("snn", "fast"),
-        ("snn", "torch"),
-        ("snn", "onnx"),
+        ("snn-hybrid", "fast"),
+        ("snn-hybrid", "torch"),
+        ("snn-hybrid", "onnx"),
         ("evan", "torch"),
         ("evan", "onnx"),
     ]
     rows = [(f"`{m}` on {e}", f"{detect} --engine {e}", {"model": m}) for m, e in pairs]
     yield "engines", (0.2, 1, 10), rows
-    yield "engines", (0.1, 1), [("`snn` on lava", f"{detect} --engine lava", {})]
+    yield "engines", (0.1, 1), [("`snn-hybrid` on lava", f"{detect} --engine lava", {})]
 
 
 class Inputs:
@@ -97,7 +97,7 @@ class Inputs:
         for method in ("file", "data", "model"):
             setattr(self, method, cache(getattr(self, method)))
 
-    def words(self, line: str, seconds: float, model: str = "snn", form: str = "npz") -> list[str]:
+    def words(self, line: str, seconds: float, model: str = "snn-hybrid", form: str = "npz") -> list[str]:
         makers: dict[str, Any] = {
             "FILE": lambda: self.file(seconds, form),
             "DATA": lambda: self.data(seconds),
@@ -135,7 +135,7 @@ class Inputs:
 
     def model(self, name: str) -> Path:
         """Trained only as far as its speed depends on that."""
-        seconds, effort = (10, ["--effort", "0.1"]) if name == "snn" else (1, BRIEF)
+        seconds, effort = (10, ["--effort", "0.1"]) if name == "snn-hybrid" else (1, BRIEF)
         call(["train", self.data(seconds), "--out", self.folder / name, "--model", name, *effort])
         return self.folder / name
 
