@@ -35,7 +35,7 @@ COMMANDS = {
     "convert": "convert FILE OUT.aedat4",
     "view": "view FILE --out OUT.gif",
     "view --model": "view FILE --model MODEL --out OUT.gif",
-    "train --effort 0.1": "train DATA --out OUT --effort 0.1",
+    "train --effort 0.1": "train DATA --out OUT --model snn-hybrid --effort 0.1",
     "recalibrate": "recalibrate MODEL FILE --out OUT",
     "detect": "detect MODEL FILE --scores OUT.csv",
     "evaluate": "evaluate MODEL DATA",
@@ -97,7 +97,9 @@ class Inputs:
         for method in ("file", "data", "model"):
             setattr(self, method, cache(getattr(self, method)))
 
-    def words(self, line: str, seconds: float, model: str = "snn-hybrid", form: str = "npz") -> list[str]:
+    def words(
+        self, line: str, seconds: float, model: str = "snn-hybrid", form: str = "npz"
+    ) -> list[str]:
         makers: dict[str, Any] = {
             "FILE": lambda: self.file(seconds, form),
             "DATA": lambda: self.data(seconds),

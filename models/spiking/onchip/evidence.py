@@ -18,7 +18,8 @@ _UNITS, _SCENE_UNITS = 32, 8
 """The input of an evidence neuron, and of the scene's neuron, for log-odds of 1."""
 _SCENE_SHARE = 0.3
 """The most that a cell takes of the whole scene's evidence."""
-_LEVELS = 64 * (np.arange(1, 33) / 32) ** 2
+_LEVEL_UNITS = 16
+_LEVELS = np.arange(1, 33) ** 2 / _LEVEL_UNITS
 """A binary cell has a neuron for each of these levels of evidence."""
 _DROP_SHARES = np.array([0.6, 0.4, 0.2])
 """The shares of the lowest normal activity below which the drop neurons fire."""
@@ -46,7 +47,7 @@ def assemble(design: Design, features: Features, activity: Activity) -> Snn:
     total = Conv(EVIDENCE, np.full((1, len(levels), 1, 1), 2, np.int16))
     alarm = neurons(False, ALARM, encoding.cells, (total,), np.zeros(1))
     network = Network(encoding.shape, (*features.layers, scene, evidence, alarm), (EVIDENCE, ALARM))
-    return Snn(encoding, network, _UNITS if graded else 1).with_threshold(math.inf)
+    return Snn(encoding, network, _UNITS if graded else _LEVEL_UNITS).with_threshold(math.inf)
 
 
 def _scene_layer(

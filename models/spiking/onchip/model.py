@@ -1,5 +1,6 @@
 """Running the detector. The host encodes each pixel, and takes the highest cell of the output."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -22,15 +23,18 @@ EVIDENCE, ALARM = "evidence", "alarm"
 class Snn(EncodingModel):
     """A network whose last layers gather evidence and raise the alarm.
 
-    ``messages_per_score`` is a cell's evidence for a score of 1. It is a power of two, so that
-    scores are exact.
+    A cell's score is the sum of its messages, divided by ``messages_per_score``. That is a power of
+    two, so that scores are exact. Binary evidence neurons have thresholds that rise as squares, so
+    their sum is squared first.
     """
 
     tail_factor = 1.25  # a rare sight sets off several heads at once
 
     def __init__(self, encoding: Encoding, network: Network, messages_per_score: int) -> None:
         super().__init__(encoding, network)
-        self.messages_per_score = messages_per_score
+        self.messages_per_score, evidence = messages_per_score, network.layers[-2]
+        binary = isinstance(evidence, Layer)
+        self.score_power, self._most = (2, evidence.shape[0]) if binary else (1, MAX_MESSAGE)
 
     @classmethod
     def fit(cls, data: TrainingData, options: FitOptions, backend: Backend) -> "Snn":
@@ -41,7 +45,9 @@ class Snn(EncodingModel):
     def with_threshold(self, threshold: float) -> "Snn":
         *layers, alarm = self.network.layers
         assert isinstance(alarm, Layer)
-        highest_normal = int(np.clip(threshold * self.messages_per_score, 0, MAX_MESSAGE))
+        level = max(threshold * self.messages_per_score, 0) ** (1 / self.score_power)
+        # A cell whose evidence is full raises the alarm at any threshold that was set.
+        highest_normal = int(min(level, self._most - math.isfinite(threshold)))
         alarm = replace(alarm, vth=np.array([2 * highest_normal + 1]))
         network = replace(self.network, layers=(*layers, alarm))
         return Snn(self.encoding, network, self.messages_per_score)
@@ -98,5 +104,6 @@ class _Scorer(NetworkScorer):
         self._alarms += (np.diff(outputs[ALARM].offsets[::each]) > 0).tolist()
         sums = _cell_sums(evidence).reshape(n_windows, each, *encoding.cells)
         self._n_ops += len(evidence.index) + sums.size
-        maps = (sums.max(axis=1) / self._model.messages_per_score).astype(np.float32)
+        highest = sums.max(axis=1) ** self._model.score_power
+        maps = (highest / self._model.messages_per_score).astype(np.float32)
         return maps.max(axis=(1, 2)), maps

@@ -132,6 +132,7 @@ def test_the_alarm_is_a_spike_of_the_chip_at_the_calibrated_threshold(trained, b
     recording = boxes(3, -70, noise_hz=1)
     scores = trained(target).score(recording).score
     for threshold in (*np.quantile(scores[5:], [0.3, 0.8], method="lower"), scores.max() - 0.01):
+        threshold = min(threshold, 63.9)  # the most that binary neurons tell
         levels = replace(trained(target).calibration, threshold=threshold, release=threshold)
         model = replace(trained(target), calibration=levels).model
         fired = deploy.FastEngine(model.network).run(model.encode(recording))[ALARM].to_dense()
@@ -140,6 +141,12 @@ def test_the_alarm_is_a_spike_of_the_chip_at_the_calibrated_threshold(trained, b
     silenced = replace(trained(target))
     silenced.model.network.layers[-1].vth[:] = 2**16
     assert not silenced.score(recording).alarm.any()
+
+
+def test_full_evidence_raises_the_alarm_where_the_threshold_is_out_of_reach(trained):
+    model = trained("loihi1").model.with_threshold(1000.0)
+    *_, evidence, alarm = model.network.layers
+    assert 2 * (evidence.shape[0] - 1) < alarm.vth[0] < 2 * evidence.shape[0]
 
 
 @each_target
