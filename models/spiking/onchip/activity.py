@@ -20,6 +20,8 @@ from oddspike.registers import MAX_WEIGHT
 from oddspike.spikes import Spikes
 
 _RAREST, _MAX_RECORDINGS, _MAX_COUNTED = 0.005, 60, 3800
+_SHORT_US, _PAUSE_FACTOR = 25_000_000, 1.4
+"""In seconds of data, the lowest frame is a brief pause, and lies below any level that lasts."""
 _SPARSE_DENSITY = 0.018
 """The onsets for each pixel and time bin above which a scene is crowded."""
 
@@ -61,6 +63,8 @@ def measure_activity(
     frames = csr_array((values, sent.index, offsets), (len(offsets) - 1, math.prod(edges.shape)))
     counted = _counted(design, features, np.quantile(frames.sum(axis=1), _RAREST))
     usual, lowest = np.quantile(frames @ counted.transpose(1, 2, 0).ravel(), [0.5, _RAREST])
+    if sent.n_steps * encoding.step_us < _SHORT_US:
+        lowest *= _PAUSE_FACTOR
     cells = frames.sum(axis=0).reshape(height // 2, 2, width // 2, 2 * channels).sum(axis=(1, 3))
     density = n_inputs / frames.shape[0] / math.prod(encoding.view) / encoding.age_edges[-1]
     crowding = max(density / _SPARSE_DENSITY, 1) ** 2
