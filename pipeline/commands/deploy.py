@@ -88,11 +88,11 @@ def deploy(
         )
     inputs = inputs.steps(0, _PROFILED_STEPS)
     placed, measured = fit(network, chip, inputs), _latency(detector, spiking, recordings, inputs)
-    messages: Counter[str] = Counter()
-    counting = replace(detector.backend, engine=partial(_CountingEngine, messages))
+    tally: Counter[str] = Counter()
+    counting = replace(detector.backend, engine=partial(_CountingEngine, tally))
     scored = assess(replace(detector, backend=counting), recordings)
     n_windows, twin = scored.ops.n_windows, _twin_ops(spiking, scored.ops)
-    host_ms = scored.timing["cpu_ms_per_50ms"] - _engine_ms(network, inputs, spiking.step_us)
+    host_ms = scored.timing["cpu_ms_per_50ms"] - tally["cpu_ns"] / 1e6 / n_windows
     seconds = n_windows * WINDOW_US / 1e6
     return {
         "model": detector.name,
@@ -101,30 +101,34 @@ def deploy(
         "fits": placed.fits,
         "cores": placed.cores,
         "ops_per_50ms": scored.ops.summary()["ops_per_50ms"],
-        "messages_in_per_50ms": messages["in"] / n_windows,
-        "messages_out_per_50ms": messages["out"] / n_windows,
+        "messages_in_per_50ms": tally["in"] / n_windows,
+        "messages_out_per_50ms": tally["out"] / n_windows,
         **checked,
         "fit": placed.summary(),
         "layers": _layers(network, placed, scored.ops, twin),
         "ops": scored.ops.summary(),
         "measured_on": {"split": split, "recordings": len(recordings), "seconds": seconds},
         "latency": measured,
-        "estimate": _estimate(spiking, inputs, placed, scored.ops, max(host_ms, 0), measured),
+        "estimate": _estimate(spiking, inputs, placed, scored.ops, host_ms, measured),
         "dense_twin": _dense_twin(network, scored.ops, twin),
     }
 
 
 class _CountingEngine(FastEngine):
-    """Adds up the spikes that would enter and leave the chip."""
+    """Adds up the spikes that would enter and leave the chip, and the time that it would spare."""
 
-    def __init__(self, messages: Counter[str], network: Network) -> None:
+    def __init__(self, tally: Counter[str], network: Network) -> None:
+        started_ns = time.process_time_ns()
         super().__init__(network)
-        self._messages = messages
+        tally["cpu_ns"] += time.process_time_ns() - started_ns
+        self._tally = tally
 
     def run(self, inputs: Spikes) -> dict[str, Spikes]:
+        started_ns = time.process_time_ns()
         outputs = super().run(inputs)
-        self._messages["in"] += len(inputs.index)
-        self._messages["out"] += sum(len(spikes.index) for spikes in outputs.values())
+        self._tally["cpu_ns"] += time.process_time_ns() - started_ns
+        self._tally["in"] += len(inputs.index)
+        self._tally["out"] += sum(len(spikes.index) for spikes in outputs.values())
         return outputs
 
 
@@ -163,14 +167,6 @@ def _busiest(inputs: Spikes, n_steps: int, step_us: int) -> Spikes:
     counts = inputs.offsets[np.minimum(starts + n_steps, inputs.n_steps)] - inputs.offsets[starts]
     start = int(starts[counts.argmax()])
     return inputs.steps(start, start + n_steps)
-
-
-def _engine_ms(network: Network, inputs: Spikes, step_us: int) -> float:
-    """The fast engine's share of the time for 50 ms, which a chip would take over."""
-    engine, started_s = FastEngine(network), time.process_time()
-    for start in range(0, inputs.n_steps, 64):
-        engine.run(inputs.steps(start, start + 64))
-    return 1e3 * (time.process_time() - started_s) / inputs.n_steps * WINDOW_US / step_us
 
 
 def _latency(
