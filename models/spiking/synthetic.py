@@ -23,6 +23,8 @@ class Distortion:
     """The height of waves that are so short that they change an outline, not a shape."""
     hole: float = 0.0
     """The relative size of a copy with the opposite contrast, which looks like a hole."""
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    """Added to all motion, in pixels for each time bin."""
 
     def then(self, other: "Distortion") -> "Distortion":
         return Distortion(
@@ -33,6 +35,7 @@ class Distortion:
             self.double_px + other.double_px,
             self.roughness_px + other.roughness_px,
             max(self.hole, other.hole),
+            self.velocity + other.velocity,
         )
 
 
@@ -82,6 +85,7 @@ ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
 FINE_ANOMALIES: dict[str, Callable[[Rng], Distortion]] = {
     "rough": lambda rng: Distortion(roughness_px=rng.uniform(1, 2)),
     "veering": lambda rng: Distortion(_rotation(rng.choice([-1, 1]) * rng.uniform(0.3, 0.55))),
+    "pushed": lambda rng: Distortion(velocity=direction(rng) * rng.uniform(0.4, 1.2)),
     "holed": lambda rng: Distortion(hole=rng.uniform(0.35, 0.7)),
 }
 """Further kinds, which only learned features can tell from normal activity."""

@@ -23,7 +23,7 @@ from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
 
 MAX_SEED = 2**32 - 1
-_ENOUGH_HELD_OUT_S = 120.0
+_ENOUGH_HELD_OUT_S, _ENOUGH_NORMAL_S, _MAX_MARGIN = 120.0, 40.0, 1.75
 
 
 def train(
@@ -111,14 +111,16 @@ def _above_rare_sights(detector: Detector, training: NormalData, held_out: Norma
     """Raise the levels to those of all the normal data, where these are higher.
 
     Held-out seconds may lack the rare sights that make a heavy tail. The training data show more of
-    them, and their scores err only on the low side.
+    them, and their scores err only on the low side. Seconds of data show the same few agents in
+    both parts, and new ones score higher, so those levels get a margin too.
     """
     levels = detector.calibration
     both = replace(training, pieces=training.pieces + held_out.pieces)
-    seen = detector.calibrated(both.recordings, levels.false_alarms_per_min, both.busy)
-    if seen.calibration.threshold <= levels.threshold:
-        return detector
-    return replace(detector, calibration=replace(seen.calibration, normal_s=levels.normal_s))
+    seen = detector.calibrated(both.recordings, levels.false_alarms_per_min, both.busy).calibration
+    higher = max(levels, seen, key=lambda each: each.threshold)
+    margin = min(max(_ENOUGH_NORMAL_S / both.duration_s, 1) ** 0.5, _MAX_MARGIN)
+    levels = replace(levels, threshold=margin * higher.threshold, release=margin * higher.release)
+    return replace(detector, calibration=levels)
 
 
 def described(detector: Detector, folder: Path) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from oddspike.recording import Recording
 from oddspike.registers import MAX_WEIGHT
 from oddspike.spikes import Spikes
 
-_RAREST, _MAX_RECORDINGS, _MAX_COUNTED = 0.005, 60, 3800
+_RAREST, _MAX_RECORDINGS, _MAX_COUNTED = 0.0005, 60, 3800
 _SHORT_US, _PAUSE_FACTOR = 25_000_000, 1.4
 """In seconds of data, the lowest frame is a brief pause, and lies below any level that lasts."""
 _SPARSE_DENSITY = 0.018

@@ -18,11 +18,12 @@ KINDS = tuple(_DRAWS)
 """The last kind mixes two others."""
 NORMAL = -1
 _SUDDEN = [KINDS.index(kind) for kind in ("faster", "slower", "backwards")]
+_PARTLY = [KINDS.index(kind) for kind in ("faster", "slower", "turned", "veering", "pushed")]
 _MAX_ONSETS = 6_000_000
 _POOL = 300
 """How many distortions of each kind are drawn, once."""
 _SPREAD, _MAX_DRIFT, _SHORT_S = 0.05, 0.3, 7.0
-_EXACT_SHARE, _OVERLAID_SHARE, _SUDDEN_SHARE = 0.3, 0.04, 0.3
+_EXACT_SHARE, _OVERLAID_SHARE, _SUDDEN_SHARE, _PARTLY_SHARE = 0.3, 0.04, 0.3, 0.3
 _OFF_CENTRE_PX, _ASIDE_SHARE, _ANYWHERE_SHARE = 4, 0.45, 0.14
 _MAX_SPECKLES, _SPECKLED_SHARE, _SPECKLED_ANYWHERE_SHARE = 500, 0.02, 0.4
 
@@ -87,23 +88,11 @@ class CropSampler:
         # Reflecting at the border keeps the distance that was moved, where clipping would not.
         centres = np.clip(self._size - abs(self._size - abs(centres)), 0, self._size)
         pieces["centre"] = centres
-        copies = pieces[pieces["double"].any(axis=1)]
-        copies["offset"] = copies["double"]
-        copies["inverted"] ^= rng.integers(2, size=len(copies))
-        holes = pieces[pieces["hole"] > 0]
-        holes["matrix"] *= holes["hole"][:, None, None]
-        holes["rate"] /= holes["hole"]
-        holes["inverted"] ^= 1
-        # A sudden change of speed: the older onsets of the crop are still played as recorded.
-        sudden = np.flatnonzero(np.isin(kinds, _SUDDEN) & (rng.random(n_crops) < _SUDDEN_SHARE))
-        earlier, began = pieces[sudden], rng.integers(3, len(self._age_of) - 1, len(sudden))
-        pieces["ages"][sudden, 1], earlier["ages"][:, 0] = began - 1, began
-        earlier["now"] += began / 2 * (1 - earlier["rate"])
-        earlier["rate"] = 1
+        added = _doubles_and_holes(rng, pieces), _normal_parts(rng, pieces, kinds)
         overlaid = np.flatnonzero(rng.random(n_crops) < _OVERLAID_SHARE)
         others = self._pieces(rng, np.full(len(overlaid), NORMAL), near=centres[overlaid])
         others["crop"], others["centre"] = overlaid, centres[overlaid]
-        pieces = np.concatenate([pieces, copies, holes, earlier, others], dtype=PIECE)
+        pieces = np.concatenate([pieces, *added, others], dtype=PIECE)
         pieces = pieces[np.argsort(pieces["crop"], kind="stable")]
         pieces["noise_at"] = rng.integers(len(self._noise) - NOISE_RUN, size=len(pieces))
         recorded = self._times, self._onsets, self._bands, self._age_of, self._size
@@ -135,12 +124,44 @@ class CropSampler:
         return pieces
 
 
+def _doubles_and_holes(rng: Rng, pieces: np.ndarray) -> np.ndarray:
+    """The second copies that some distortions lay over their piece."""
+    copies = pieces[pieces["double"].any(axis=1)]
+    copies["offset"] = copies["double"]
+    copies["inverted"] ^= rng.integers(2, size=len(copies))
+    holes = pieces[pieces["hole"] > 0]
+    holes["matrix"] *= holes["hole"][:, None, None]
+    holes["rate"] /= holes["hole"]
+    holes["inverted"] ^= 1
+    return np.concatenate([copies, holes], dtype=PIECE)
+
+
+def _normal_parts(rng: Rng, pieces: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Cut some anomalies short, and give undistorted pieces for the rest of their crops.
+
+    A sudden change of speed leaves the older onsets as they were. A limb moves in half of the crop.
+    """
+    is_sudden = np.isin(kinds, _SUDDEN) & (rng.random(len(kinds)) < _SUDDEN_SHARE)
+    earlier = pieces[is_sudden]
+    began = rng.integers(3, earlier["ages"][:, 1].astype(int))
+    pieces["ages"][is_sudden, 1], earlier["ages"][:, 0] = began - 1, began
+    earlier["now"] += began / 2 * (1 - earlier["rate"])
+    is_partly = np.isin(kinds, _PARTLY) & ~is_sudden & (rng.random(len(kinds)) < _PARTLY_SHARE)
+    pieces["side"][is_partly] = rng.normal(size=(is_partly.sum(), 2))
+    beside = pieces[is_partly]
+    beside["side"] *= -1
+    beside["matrix"] = np.eye(2)
+    parts = np.concatenate([earlier, beside], dtype=PIECE)
+    parts["rate"], parts["velocity"] = 1, 0
+    return parts
+
+
 def _draw_distortion(piece: np.void, rng: Rng, kind: str | None, drift: float) -> None:
     """Fill in a slight distortion, followed by an anomalous one of the given kind."""
     found = slight(rng, _SPREAD * (rng.random() > _EXACT_SHARE), drift)
     if kind:
         found = found.then(_DRAWS[kind](rng))
-    for name in ("matrix", "rate", "shift", "hole"):
+    for name in ("matrix", "rate", "shift", "hole", "velocity"):
         piece[name] = getattr(found, name)
     piece["double"] = np.rint(found.double_px * direction(rng))
     piece["ripple_px"] = min(found.ripple_px + found.roughness_px, 4)

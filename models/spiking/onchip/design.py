@@ -15,7 +15,7 @@ from oddspike.recording import WINDOW_US
 FLUSH_STEPS = 7
 """With these, a frame reaches the alarm neurons before the next frame is sent."""
 _GRADED_WIDTHS, _BINARY_WIDTHS = (15, 63, 63), (24, 80, 48)
-_GRADED_AGES = tuple(half / 2 for half in range(11))
+_GRADED_AGES = tuple(half / 2 for half in range(10))
 _BINARY_AGES = (0, 1, 2, 3, 4.5, 6)
 _FRAMES_PER_WINDOW = 1, 2, 5, 10
 _SHRINKING = 0.9

@@ -21,8 +21,8 @@ _GRADED_UNIT = 1 / 48
 """A graded message counts in steps of half of this to all of it."""
 _HINGE = -2.0
 """The log-odds above which a head's evidence starts."""
-_BINARY_HINGES = (-0.5, 2.0)
-_BINARY_WORTH = 2.5
+_BINARY_HINGES, _BINARY_WORTH = (-1.5, 1.5), (1.2, 3.5)
+"""A binary head's two thresholds, and the log-odds for which a spike of each stands."""
 _OUTLINES = "rough", "holed", "stretched", "bent", "doubled"
 _WORTH = dict.fromkeys(_OUTLINES, 0.6) | {
     "faster": 1.5,
@@ -99,5 +99,4 @@ def feature_layers(module: SnnModule, design: Design) -> Features:
     without = design.settings.without
     worth = np.array([_WORTH.get(kind, 1.0) * (without != "distortions") for kind in KINDS])
     worth[-1] = design.settings.novelty * (without != "novelty")
-    worth *= unit if graded else _BINARY_WORTH
-    return Features(tuple(layers), np.tile(worth, len(hinges)))
+    return Features(tuple(layers), np.outer((unit,) if graded else _BINARY_WORTH, worth).ravel())

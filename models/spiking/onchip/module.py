@@ -18,7 +18,7 @@ N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
 SILENT_LOG_ODDS = -3.0
 """The most that a head says where nothing fires."""
-_AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 3, 8, 0.3, 20
+_AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 5, 8, 0.3, 20
 _SURROGATE_SLOPE, _EDGE_GAIN = 4.0, 2.0
 _PRUNED = 0.6
 """A hidden layer's weights below this share of their root mean square are zero, and so free."""

@@ -22,6 +22,8 @@ PIECE = np.dtype(
         ("centre", np.int64, 2),  # the crop's position in the view
         ("matrix", np.float64, (2, 2)),
         ("rate", np.float64),
+        ("velocity", np.float64, 2),  # added to all motion, in pixels for each time bin
+        ("side", np.float64, 2),  # if not zero, only the half that lies this way is shown
         ("offset", np.float64, 2),
         ("ripple_px", np.float64),
         ("wavelength_px", np.float64),
@@ -53,7 +55,9 @@ def _gather(
     (a, b), (c, d) = piece["matrix"][0], piece["matrix"][1]
     (from_x, from_y), (by_x, by_y) = piece["source"], piece["offset"]
     reach = SIDE / 2 + piece["ripple_px"] + max(abs(a) + abs(b), abs(c) + abs(d)) / 2
-    high = (reach + max(abs(by_x), abs(by_y))) * (abs(a) + abs(c)) / (a * d - b * c)
+    (push_x, push_y), (side_x, side_y) = piece["velocity"] / piece["rate"], piece["side"]
+    moved = max(abs(by_x), abs(by_y)) + memory * np.abs(piece["velocity"]).max()
+    high = (reach + moved) * (abs(a) + abs(c)) / (a * d - b * c)
     now, rate, n = piece["now"], piece["rate"], 0
     ends = now + rate / 2, now - (memory + 0.5) * rate
     first_band = max(int(from_y - high) // BAND, 0)
@@ -64,14 +68,15 @@ def _gather(
             if times[i] > max(ends) or n == len(out):
                 break
             dx, dy = onsets[i, 0] - from_x, onsets[i, 1] - from_y
-            x, y = a * dx + b * dy + by_x, c * dx + d * dy + by_y
+            x = a * dx + b * dy + by_x + push_x * (times[i] - now)
+            y = c * dx + d * dy + by_y + push_y * (times[i] - now)
             jitter, j = (
                 (noise[i % np.uint64(NOISE_RUN)] - 0.5) * (12**0.5 * _JITTER_BINS),
                 np.uint64(n),
             )
             out[j, 0], out[j, 1], out[j, 2] = x + SIDE // 2, y + SIDE // 2, now - times[i] + jitter
             out[j, 3], out[j, 4], out[j, 5] = onsets[i, 2], onsets[i, 3], onsets[i, 4]
-            n += (abs(x) < reach) & (abs(y) < reach)
+            n += (abs(x) < reach) & (abs(y) < reach) & (side_x * dx + side_y * dy >= 0)
     return n
 
 
