@@ -23,7 +23,7 @@ from oddspike.pipeline.detectors.assessment import synthetic_catches
 from oddspike.pipeline.storage.workspace import discard, fingerprint, key_of, locked
 
 MAX_SEED = 2**32 - 1
-_ENOUGH_HELD_OUT_S, _ENOUGH_NORMAL_S, _MAX_MARGIN = 120.0, 40.0, 1.75
+_ENOUGH_HELD_OUT_S, _ENOUGH_NORMAL_S, _MAX_MARGIN = 120.0, 40.0, 1.5
 
 
 def train(

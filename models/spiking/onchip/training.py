@@ -23,7 +23,7 @@ from oddspike.network import Network
 
 _STEPS, _FULL_S, _LEAST_SHARE = 6000, 90.0, 0.2
 _BATCH, _LEARNING_RATE = 256, 0.04
-_NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 0.5, 0.125
+_NORMAL_WEIGHT, _KIND_WEIGHT, _NOVEL_SHARE = 3.0, 1.0, 0.125
 _EDGE_PRICE, _PATTERN_PRICE, _POSITION_PRICE = 0.02, 0.005, 0.01
 
 
@@ -84,23 +84,26 @@ def _loss(
     edges, patterns = module.features(offsets, spikes, centres)
     n_normal, n_novel = len(kinds) // 2, int(_NOVEL_SHARE * len(kinds))
     # Features that are each common, but never fire together: novelty that needs no distortion.
+    # The features get no gradient from it, as silence would be their easiest answer.
     donors = torch.randint(n_normal, (n_novel, patterns.shape[1]), device=kinds.device)
-    novel = patterns.detach().gather(0, donors)
-    heads = module.log_odds(torch.cat([patterns, novel]), torch.cat([centres, centres[:n_novel]]))
-    heads, novel_heads = heads.split([len(kinds), n_novel])
+    usual, novel = patterns.detach()[:n_novel], patterns.detach().gather(0, donors)
+    heads, usual, novel = module.log_odds(
+        torch.cat([patterns, usual, novel]), torch.cat([centres, centres[:n_novel].repeat(2, 1)])
+    ).split([len(kinds), n_novel, n_novel])
     log_odds = heads[:, :-1].logsumexp(1)
     normal, anomalous = log_odds.split(n_normal)
     decision = _NORMAL_WEIGHT * functional.softplus(normal) + functional.softplus(-anomalous)
     named = kinds.masked_fill(kinds == len(KINDS) - 1, NORMAL)
     kind = functional.cross_entropy(heads[:, :-1], named, ignore_index=NORMAL)
-    novelty = _NORMAL_WEIGHT * functional.softplus(heads[:n_normal, -1]).mean()
-    novelty = novelty + functional.softplus(-novel_heads[:, -1]).mean()
+    novelty = _NORMAL_WEIGHT * functional.softplus(usual[:, -1]) + functional.softplus(
+        -novel[:, -1]
+    )
     placed = module.patterns.position, module.mixing.position
     positions = sum(waves.square().sum() for waves in placed if waves is not None)
     return (
         decision.mean() / 2
         + _KIND_WEIGHT * kind
-        + _NOVEL_SHARE * novelty
+        + _NOVEL_SHARE * novelty.mean()
         + _EDGE_PRICE * edges.mean()
         + _PATTERN_PRICE * patterns.mean()
         + _POSITION_PRICE * positions / patterns.shape[1]

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from functools import cache
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from oddspike import deploy, pipeline
+from oddspike import deploy, pipeline, read
 from oddspike.deploy.lava.adapter import lava_can_run
 from oddspike.deploy.timing import output_lag
 from oddspike.detector import Detector
@@ -258,3 +259,15 @@ def test_the_default_detector_is_accurate_on_a_small_simulated_scene(tmp_path):
     pipeline.simulate("conveyor", tmp_path / "data", overrides=sizes + counts, workers=1)
     pipeline.train(tmp_path / "data", tmp_path / "model", effort=0.4)
     assert pipeline.evaluate(tmp_path / "model", tmp_path / "data")["auroc"] > 0.93
+
+
+def test_ten_seconds_of_a_real_camera_teach_it_what_is_new(real_recordings, tmp_path):
+    (tmp_path / "data/train").mkdir(parents=True)
+    for name in ("wave_a1.aedat4", "wave_a2.aedat4"):
+        shutil.copy(real_recordings / "waving" / name, tmp_path / "data/train")
+    pipeline.train(tmp_path / "data", tmp_path / "model")
+    usual, new = (
+        pipeline.load(tmp_path / "model").score(read(real_recordings / name)).alarm
+        for name in ("waving/wave_a3.aedat4", "people/standing_up.aedat")
+    )
+    assert usual.mean() < 0.05 and new.mean() > 0.8
