@@ -21,7 +21,7 @@ _GRADED_UNIT = 1 / 48
 """A graded message counts in steps of half of this to all of it."""
 _HINGE = -2.0
 """The log-odds above which a head's evidence starts."""
-_BINARY_HINGES, _BINARY_WORTH = (-1.5, 1.5), (1.2, 3.5)
+_BINARY_HINGES, _BINARY_WORTH = (-1.0, 1.5), (1.7, 3.0)
 """A binary head's two thresholds, and the log-odds for which a spike of each stands."""
 _OUTLINES = "rough", "holed", "stretched", "bent", "doubled"
 _WORTH = dict.fromkeys(_OUTLINES, 0.6) | {

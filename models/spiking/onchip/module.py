@@ -18,7 +18,7 @@ N_HEADS = len(KINDS)
 """One for each kind of synthetic anomaly but the mixed one, and last, one for novelty."""
 SILENT_LOG_ODDS = -3.0
 """The most that a head says where nothing fires."""
-_AGE_KNOTS, _WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 5, 8, 0.3, 20
+_WAVES, _POSITION_GAIN, _BIAS_SHARPNESS = 8, 0.3, 20
 _SURROGATE_SLOPE, _EDGE_GAIN = 4.0, 2.0
 _PRUNED = 0.6
 """A hidden layer's weights below this share of their root mean square are zero, and so free."""
@@ -73,7 +73,7 @@ class SnnModule(nn.Module):
     def __init__(self, design: Design) -> None:
         super().__init__()
         n_ages = len(design.encoding.age_edges) - 1
-        knots = np.linspace(0, n_ages - 1, min(_AGE_KNOTS, n_ages))
+        knots = np.linspace(0, n_ages - 1, n_ages // 2 + 1)
         basis = [np.interp(np.arange(n_ages), knots, row) for row in np.eye(len(knots))]
         self.register_buffer(
             "age_basis", _EDGE_GAIN * torch.tensor(np.kron(basis, np.eye(2))).float()
