@@ -80,7 +80,7 @@ def site_models(site, tmp_path_factory):
 
     def trained(name):
         if not (folder / name).exists():
-            pipeline.train(site, folder / name, name, effort=0.05 if name == "snn" else 0.01)
+            pipeline.train(site, folder / name, name, effort=0.2 if name == "snn" else 0.01)
         return folder / name
 
     return trained
